@@ -1,0 +1,136 @@
+// Package etcdclient presents a kv.Store as the etcd client that Kubernetes' stock store expects, in
+// process. It implements the calls that this store makes; the conformance tests notice a new one.
+package etcdclient
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/feature"
+
+	"sluice.dev/sluice/storage/internal/kv"
+)
+
+// The watch cache serves consistent lists and watch-lists only if a process-wide checker says that the
+// backend reports progress. The stock checker asks etcd's endpoints for their version, and we have none.
+func init() {
+	feature.DefaultFeatureSupportChecker = withProgress{feature.DefaultFeatureSupportChecker}
+}
+
+type withProgress struct{ feature.FeatureSupportChecker }
+
+func (c withProgress) Supports(f storage.Feature) bool {
+	return f == storage.RequestWatchProgress || c.FeatureSupportChecker.Supports(f)
+}
+
+// New returns a client of store that needs no closing.
+func New(store kv.Store) *kubernetes.Client {
+	base := clientv3.NewCtxClient(context.Background())
+	base.KV = ranges{store: store}
+	base.Watcher = watches{store: store}
+	base.Lease = leases{}
+	client := &kubernetes.Client{Client: base}
+	client.Kubernetes = writes{Interface: client, store: store}
+	return client
+}
+
+type queuedKey struct{}
+
+// WithQueued returns a context whose writes call queued as kv.Write.Queued.
+func WithQueued(ctx context.Context, queued func()) context.Context {
+	return context.WithValue(ctx, queuedKey{}, queued)
+}
+
+// writes replaces the etcd transactions of the stock client, whose reads go through ranges.
+type writes struct {
+	kubernetes.Interface
+	store kv.Store
+}
+
+func (w writes) OptimisticPut(ctx context.Context, key string, value []byte, expect int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
+	write := kv.Write{Key: key, Value: value, Expect: expect}
+	write.Queued, _ = ctx.Value(queuedKey{}).(func())
+	if options.LeaseID != clientv3.NoLease {
+		write.Expires = time.UnixMilli(int64(options.LeaseID))
+	}
+	outcome, err := w.store.Write(ctx, write)
+	return kubernetes.PutResponse{KV: keyValue(outcome.Current), Succeeded: outcome.Applied, Revision: outcome.Revision}, etcdError(err)
+}
+
+func (w writes) OptimisticDelete(ctx context.Context, key string, expect int64, _ kubernetes.DeleteOptions) (kubernetes.DeleteResponse, error) {
+	outcome, err := w.store.Write(ctx, kv.Write{Key: key, Delete: true, Expect: expect})
+	return kubernetes.DeleteResponse{KV: keyValue(outcome.Current), Succeeded: outcome.Applied, Revision: outcome.Revision}, etcdError(err)
+}
+
+type ranges struct {
+	clientv3.KV
+	store kv.Store
+}
+
+func (r ranges) Get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	op := clientv3.OpGet(key, options...)
+	page, err := r.store.Read(ctx, kv.Query{
+		Range: rangeOf(op), Revision: max(op.Rev(), 0), Limit: op.Limit(), KeysOnly: op.IsKeysOnly(), CountOnly: op.IsCountOnly(),
+	})
+	if err != nil {
+		return nil, etcdError(err)
+	}
+	response := &clientv3.GetResponse{
+		Header: &etcdserverpb.ResponseHeader{Revision: page.Revision},
+		Count:  page.Count,
+		More:   !op.IsCountOnly() && page.Count > int64(len(page.Entries)),
+	}
+	for i := range page.Entries {
+		response.Kvs = append(response.Kvs, keyValue(&page.Entries[i]))
+	}
+	return response, nil
+}
+
+// GetStream answers as an older etcd would, which makes the caller list by pages.
+func (ranges) GetStream(context.Context, string, ...clientv3.OpOption) (clientv3.GetStreamChan, error) {
+	return nil, status.Error(codes.Unimplemented, "range streams are not supported")
+}
+
+// leases needs no state: Kubernetes never renews or revokes one, so a lease's ID can be its deadline.
+type leases struct{ clientv3.Lease }
+
+func (leases) Grant(_ context.Context, seconds int64) (*clientv3.LeaseGrantResponse, error) {
+	deadline := time.Now().Add(time.Duration(seconds) * time.Second)
+	return &clientv3.LeaseGrantResponse{ID: clientv3.LeaseID(deadline.UnixMilli()), TTL: seconds}, nil
+}
+
+func rangeOf(op clientv3.Op) kv.Range {
+	if len(op.RangeBytes()) == 0 {
+		return kv.Key(string(op.KeyBytes()))
+	}
+	return kv.Range{Start: string(op.KeyBytes()), End: string(op.RangeBytes())}
+}
+
+func keyValue(entry *kv.Entry) *mvccpb.KeyValue {
+	if entry == nil {
+		return nil
+	}
+	return &mvccpb.KeyValue{Key: []byte(entry.Key), Value: entry.Value, CreateRevision: entry.CreateRevision, ModRevision: entry.Revision}
+}
+
+// etcdError returns etcd's errors unwrapped, because Kubernetes compares them with ==.
+func etcdError(err error) error {
+	switch {
+	case errors.Is(err, kv.ErrCompacted):
+		return rpctypes.ErrCompacted
+	case errors.Is(err, kv.ErrFutureRevision):
+		return rpctypes.ErrFutureRev
+	case errors.Is(err, kv.ErrTooLarge):
+		return rpctypes.ErrRequestTooLarge
+	}
+	return err
+}

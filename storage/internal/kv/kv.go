@@ -1,0 +1,121 @@
+// Package kv is the contract of a revisioned key-value store: the part of etcd's model that
+// Kubernetes' storage layer relies on.
+package kv
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+var (
+	// ErrCompacted reports a read or watch of history that has been discarded.
+	ErrCompacted = errors.New("the revision has been compacted")
+	// ErrFutureRevision reports a read at a revision that has not been reached.
+	ErrFutureRevision = errors.New("the revision lies in the future")
+	// ErrTooLarge reports a write above the size limit. Nothing was written.
+	ErrTooLarge = errors.New("the value is too large")
+)
+
+// Store has one revision counter, which each successful write advances by one.
+// A write is acknowledged, and visible to reads and watches, only once it is durable.
+type Store interface {
+	// Revision is that of the newest durable write.
+	Revision() int64
+	// CompactRevision is the oldest revision that can still be read.
+	CompactRevision() int64
+	Read(ctx context.Context, query Query) (Page, error)
+	// Write compares and swaps. After a context error its outcome is unknown.
+	Write(ctx context.Context, write Write) (Outcome, error)
+	// Watch calls deliver with every change in the range, in order and once each, until the
+	// context ends or something fails. It returns the cause.
+	Watch(ctx context.Context, watch Watch, deliver func(Batch) error) error
+	// RequestProgress makes every open watch deliver a batch without events.
+	RequestProgress()
+}
+
+// Range is the keys from Start up to, and without, End.
+type Range struct{ Start, End string }
+
+// Key is the range of one key.
+func Key(key string) Range { return Range{Start: key, End: key + "\x00"} }
+
+// Prefix is the range of the keys under a prefix. Keys are text, so none holds the byte 0xff.
+func Prefix(prefix string) Range { return Range{Start: prefix, End: prefix + "\xff"} }
+
+// Contains reports whether key lies in the range.
+func (r Range) Contains(key string) bool { return r.Start <= key && key < r.End }
+
+// Entry is one version of a key.
+type Entry struct {
+	Key            string
+	Value          []byte
+	CreateRevision int64
+	Revision       int64
+}
+
+// Query selects entries as they were at one revision.
+type Query struct {
+	Range
+	// Revision is 0 for the newest.
+	Revision int64
+	// Limit is 0 for all entries.
+	Limit int64
+	// KeysOnly leaves all but Entry.Key unset, and CountOnly returns no entries.
+	KeysOnly, CountOnly bool
+}
+
+// Page answers a Query.
+type Page struct {
+	Entries []Entry
+	// Count is the number of keys in the whole range, whatever the limit.
+	Count int64
+	// Revision is the store's newest, whatever revision was read.
+	Revision int64
+}
+
+// Write sets or deletes a key if it is still at the expected revision.
+type Write struct {
+	Key    string
+	Value  []byte
+	Delete bool
+	// Expect is the key's present revision, or 0 if it must be absent.
+	Expect int64
+	// Expires, unless zero, is when the key is deleted if it has not been written again.
+	Expires time.Time
+	// Queued, unless nil, is called once the write has its place: any write that starts later
+	// gets a later revision.
+	Queued func()
+}
+
+// Outcome answers a Write.
+type Outcome struct {
+	Applied bool
+	// Revision is the write's own if it was applied, and else the store's.
+	Revision int64
+	// Current is the entry that stood in the way of a write that was not applied, if any.
+	Current *Entry
+}
+
+// Watch selects the changes to follow.
+type Watch struct {
+	Range
+	// After is the last revision that the caller has seen.
+	After int64
+	// Progress asks for a batch without events at intervals.
+	Progress bool
+}
+
+// Event is one change. For a deletion, Entry has only its key and revision.
+type Event struct {
+	Entry
+	Deleted bool
+	// Previous is nil for a creation.
+	Previous *Entry
+}
+
+// Batch is the next events of a watch. With it, all events through Revision have been delivered.
+type Batch struct {
+	Events   []Event
+	Revision int64
+}

@@ -1,0 +1,84 @@
+// Package storage keeps Kubernetes objects in one bbolt file. A small revisioned engine sits under
+// Kubernetes' stock store and watch cache, whose semantics it thereby inherits. It knows no Sluice type.
+//
+// Its exported names are for packages master and apiserver. Programs start Sluice through master.
+package storage
+
+import (
+	"context"
+
+	"go.etcd.io/etcd/client/v3/kubernetes"
+
+	"sluice.dev/sluice/storage/internal/bolt"
+	"sluice.dev/sluice/storage/internal/etcdclient"
+	"sluice.dev/sluice/storage/internal/kv"
+)
+
+const (
+	// objectPrefix holds API objects, each at a resource's prefix followed by [namespace/]name.
+	objectPrefix = "/registry"
+	// privatePrefix holds what no API serves.
+	privatePrefix = "/private/"
+)
+
+// Store is an open data directory.
+type Store struct {
+	engine *bolt.Store
+	// etcd is the engine as the stock store sees it.
+	etcd *kubernetes.Client
+}
+
+// Open locks dir and opens the database in it, creating both if need be.
+// It refuses a damaged database, or one in a newer format, and leaves it as it is.
+func Open(dir string) (*Store, error) {
+	engine, err := bolt.Open(dir, bolt.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return &Store{engine: engine, etcd: etcdclient.New(engine)}, nil
+}
+
+// Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write.
+func (s *Store) Run(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return s.engine.Close()
+	case <-s.engine.Done():
+		_ = s.engine.Close() // The failed write is what needs reporting.
+		return s.engine.Err()
+	}
+}
+
+// Revision is the resource version of the newest durable write.
+func (s *Store) Revision() int64 { return s.engine.Revision() }
+
+// LoadOrCreate returns a value that no API serves. If there is none, it stores the result of create.
+// Concurrent callers get the same value.
+func (s *Store) LoadOrCreate(ctx context.Context, name string, create func() ([]byte, error)) ([]byte, error) {
+	key := privatePrefix + name
+	page, err := s.engine.Read(ctx, kv.Query{Range: kv.Key(key)})
+	if err != nil {
+		return nil, err
+	}
+	if len(page.Entries) > 0 {
+		return page.Entries[0].Value, nil
+	}
+	value, err := create()
+	if err != nil {
+		return nil, err
+	}
+	outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value})
+	if err != nil {
+		return nil, err
+	}
+	if !outcome.Applied {
+		return outcome.Current.Value, nil
+	}
+	return value, nil
+}
+
+// WithQueued returns a context whose writes call queued once they have their place, before they are
+// durable. A write that starts after that gets a later revision, and can still share the commit.
+func WithQueued(ctx context.Context, queued func()) context.Context {
+	return etcdclient.WithQueued(ctx, queued)
+}
