@@ -1,0 +1,196 @@
+// Package apiserver serves Sluice's APIs with Kubernetes' generic API server.
+//
+// Its exported names are for package master. Programs start Sluice through that.
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/client-go/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/apiserver/internal/auth"
+	"sluice.dev/sluice/apiserver/internal/crd"
+	"sluice.dev/sluice/apiserver/internal/inprocess"
+	"sluice.dev/sluice/apiserver/internal/openapi"
+	"sluice.dev/sluice/apiserver/internal/precheck"
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/namespace"
+	"sluice.dev/sluice/apiserver/internal/registry/workload"
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/pki"
+	"sluice.dev/sluice/storage"
+)
+
+const (
+	// shutdownTimeout is how long requests in progress get when the server stops.
+	shutdownTimeout = 5 * time.Second
+	// maxStreams is for each connection. A watch holds one for as long as it lasts.
+	maxStreams = 1000
+)
+
+// Config is what a Server is made from.
+type Config struct {
+	Store    *storage.Store
+	Listener net.Listener
+	Serving  pki.Pair
+	// ClientCA is the PEM that verifies client certificates.
+	ClientCA []byte
+	// Loopback reaches this server as an administrator.
+	Loopback *rest.Config
+	// Ready is part of /readyz.
+	Ready func() bool
+}
+
+// Server is the API server, with the resources that it serves.
+type Server struct {
+	generic     *server.GenericAPIServer
+	scheme      *runtime.Scheme
+	codecs      serializer.CodecFactory
+	definitions map[string]*crd.Definition
+	resources   []*registry.Resource
+	client      *inprocess.Client
+	feed        *inprocess.Feed
+}
+
+// New returns a server whose caches are filled, and whose Client and Feed work. The caller must then call Run.
+func New(ctx context.Context, c Config) (_ *Server, err error) {
+	s := new(Server)
+	defer func() {
+		if err != nil {
+			s.destroy()
+		}
+	}()
+	if s.scheme, err = newScheme(); err != nil {
+		return nil, err
+	}
+	if s.definitions, err = crd.Kueue(); err != nil {
+		return nil, err
+	}
+	specs, err := openapi.New(s.scheme, s.definitions)
+	if err != nil {
+		return nil, err
+	}
+	s.codecs = serializer.NewCodecFactory(s.scheme)
+	config, err := s.genericConfig(c, specs)
+	if err != nil {
+		return nil, err
+	}
+
+	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
+	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion)}
+	if s.resources, err = newResources(backend, s.definitions, arrivals); err != nil {
+		return nil, err
+	}
+	byName := map[schema.GroupResource]*registry.Resource{}
+	for _, r := range s.resources {
+		byName[r.Resource().GroupResource()] = r
+	}
+	lifecycle := namespace.Lifecycle{Namespaces: byName[corev1.Resource("namespaces")].Main}
+	s.client, s.feed = inprocess.NewClient(s.resources, s.scheme, lifecycle), inprocess.NewFeed(s.resources, c.Store)
+	config.AdmissionControl = lifecycle
+	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
+		return server.DefaultBuildHandlerChain(precheck.Filter{
+			Next: api, Resources: byName, Serializer: withoutProtobuf{s.codecs}, MaxBodySize: config.MaxRequestBodyBytes,
+		}, config)
+	}
+
+	if s.generic, err = config.Complete(nil).New("sluice", server.NewEmptyDelegate()); err != nil {
+		return nil, err
+	}
+	s.generic.ShutdownTimeout = shutdownTimeout
+	s.generic.RegisterDestroyFunc(s.destroy)
+	if err := errors.Join(s.installCore(), s.installCustom(config, specs.Types, kueueVersions())); err != nil {
+		return nil, err
+	}
+	if err := s.load(ctx, arrivals); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) genericConfig(c Config, specs *openapi.Specs) (*server.Config, error) {
+	certificate, err := dynamiccertificates.NewStaticCertKeyContent("serving", c.Serving.Certificate, c.Serving.Key)
+	if err != nil {
+		return nil, err
+	}
+	clientCA, err := dynamiccertificates.NewStaticCAContent("clients", c.ClientCA)
+	if err != nil {
+		return nil, err
+	}
+	config := server.NewConfig(s.codecs)
+	config.SecureServing = &server.SecureServingInfo{Listener: c.Listener, Cert: certificate, ClientCA: clientCA, HTTP2MaxStreamsPerConnection: maxStreams}
+	config.ExternalAddress = c.Listener.Addr().String()
+	config.LoopbackClientConfig = c.Loopback
+	config.EffectiveVersion = kubernetesVersion{compatibility.DefaultBuildEffectiveVersion()}
+	config.OpenAPIConfig, config.OpenAPIV3Config = specs.V2, specs.V3
+	config.EnableProfiling = false
+	// Without it, open watches would hold up a shutdown.
+	config.ShutdownWatchTerminationGracePeriod = time.Second
+	config.AddReadyzChecks(healthz.NamedCheck("started", func(*http.Request) error {
+		if !c.Ready() {
+			return errors.New("not all parts have started")
+		}
+		return nil
+	}))
+	config.Authorization.Authorizer = auth.NewAuthorizer()
+	config.Authentication.Authenticator, err = auth.NewAuthenticator(c.ClientCA)
+	return config, err
+}
+
+// load waits for the watch caches, and makes the store ready for its first request.
+func (s *Server) load(ctx context.Context, arrivals *workload.Arrivals) error {
+	for _, r := range s.resources {
+		err := wait.PollUntilContextTimeout(ctx, time.Millisecond, 5*time.Minute, true, func(context.Context) (bool, error) {
+			return r.Main.ReadinessCheck() == nil, nil
+		})
+		if err != nil {
+			return fmt.Errorf("loading %s: %w", r.Names.Plural, errors.Join(err, r.Main.ReadinessCheck()))
+		}
+	}
+	objects, _, err := s.feed.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	for _, object := range objects {
+		if w, ok := object.(*kueue.Workload); ok {
+			arrivals.Observe(w)
+		}
+	}
+	err = s.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}})
+	if apierrors.IsAlreadyExists(err) {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) destroy() {
+	for _, r := range s.resources {
+		r.Main.Destroy()
+	}
+}
+
+// Run serves until ctx ends, lets requests in progress finish, and stops the watch caches.
+func (s *Server) Run(ctx context.Context) error { return s.generic.PrepareRun().RunWithContext(ctx) }
+
+// Client writes to the server's resources in process.
+func (s *Server) Client() client.Client { return s.client }
+
+// Feed follows the server's resources in process.
+func (s *Server) Feed() client.Feed { return s.feed }

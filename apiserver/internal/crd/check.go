@@ -1,0 +1,207 @@
+package crd
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// maxExponent bounds a quantity such as 1e999999999, whose arithmetic would take minutes.
+const maxExponent = 100
+
+// Strictness is how much Check asks. Its zero value is what Kubernetes asks of a whole object.
+type Strictness struct {
+	Required Where
+	// Fractions lets a quantity be a JSON number such as 0.5.
+	Fractions bool
+}
+
+// Where says which parts of a document must have their required fields.
+type Where int
+
+// An atomic list in a patch replaces the stored one, so it must be whole although the patch is not.
+const (
+	Everywhere Where = iota
+	InAtomicLists
+	Nowhere
+)
+
+// At returns the schema and the path of what a JSON pointer names, or nil if the schema does not know it.
+func (s *Schema) At(pointer string) (*Schema, *field.Path) {
+	var path *field.Path
+	for _, step := range strings.Split(pointer, "/")[1:] {
+		switch {
+		case s == nil:
+		case s.Items != nil:
+			s, path = s.Items, path.Key(step)
+		case s.AdditionalProperties != nil:
+			s, path = s.AdditionalProperties, path.Key(step)
+		default:
+			s, path = s.Properties[step], path.Child(step)
+		}
+	}
+	return s, path
+}
+
+// Check validates decoded JSON, as Kubernetes does for a custom resource: null counts as absent, and
+// unknown fields are left to the decoder.
+func (s *Schema) Check(value any, path *field.Path, strictness Strictness) field.ErrorList {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case map[string]any:
+		if s.Type == "object" {
+			return s.checkObject(value, path, strictness)
+		}
+	case []any:
+		if s.Type == "array" {
+			return s.checkList(value, path, strictness)
+		}
+	case string:
+		if s.Type == "string" || s.IntOrString {
+			return s.checkString(value, path)
+		}
+	case int64:
+		if s.Type == "integer" || s.IntOrString {
+			return s.checkInteger(value, path)
+		}
+	case float64:
+		if s.IsQuantity() && (strictness.Fractions || value == math.Trunc(value)) {
+			return s.checkString(strconv.FormatFloat(value, 'g', -1, 64), path)
+		}
+	case bool:
+		if s.Type == "boolean" {
+			return nil
+		}
+	}
+	expected := s.Type
+	if s.IntOrString {
+		expected = "integer or string"
+	}
+	return field.ErrorList{field.TypeInvalid(path, value, "must be of type "+expected)}
+}
+
+func (s *Schema) checkObject(object map[string]any, path *field.Path, strictness Strictness) (errs field.ErrorList) {
+	if s.MaxProperties != nil && int64(len(object)) > *s.MaxProperties {
+		errs = append(errs, field.TooMany(path, len(object), int(*s.MaxProperties)))
+	}
+	for _, name := range s.Required {
+		if strictness.Required == Everywhere && object[name] == nil && s.Properties[name].Default == nil {
+			errs = append(errs, field.Required(path.Child(name), ""))
+		}
+	}
+	for name, value := range object {
+		if property := s.Properties[name]; property != nil {
+			errs = append(errs, property.Check(value, path.Child(name), strictness)...)
+		} else if s.AdditionalProperties != nil {
+			errs = append(errs, s.AdditionalProperties.Check(value, path.Key(name), strictness)...)
+		}
+	}
+	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
+	return errs
+}
+
+func (s *Schema) checkList(items []any, path *field.Path, strictness Strictness) (errs field.ErrorList) {
+	if s.MaxItems != nil && int64(len(items)) > *s.MaxItems {
+		return field.ErrorList{field.TooMany(path, len(items), int(*s.MaxItems))}
+	}
+	if s.MinItems != nil && int64(len(items)) < *s.MinItems {
+		errs = append(errs, field.Invalid(path, len(items), fmt.Sprintf("must have at least %d items", *s.MinItems)))
+	}
+	keyed := s.ListType == "map" || s.ListType == "set"
+	if !keyed && strictness.Required == InAtomicLists {
+		strictness.Required = Everywhere
+	}
+	seen := map[string]bool{}
+	for i, item := range items {
+		if item == nil {
+			errs = append(errs, field.TypeInvalid(path.Index(i), "null", "must be of type "+s.Items.Type))
+		}
+		errs = append(errs, s.Items.Check(item, path.Index(i), strictness)...)
+		if !keyed || len(items) == 1 {
+			continue
+		}
+		key := s.keyOf(item)
+		if seen[key] {
+			errs = append(errs, field.Duplicate(path.Index(i), key))
+		}
+		seen[key] = true
+	}
+	return errs
+}
+
+// keyOf returns what identifies an item of a set or of a keyed list.
+func (s *Schema) keyOf(item any) string {
+	object, ok := item.(map[string]any)
+	if !ok {
+		return fmt.Sprint(item)
+	}
+	parts := make([]string, len(s.ListMapKeys))
+	for i, name := range s.ListMapKeys {
+		value := object[name]
+		if value == nil {
+			value = s.Items.Properties[name].DefaultValue()
+		}
+		parts[i] = fmt.Sprintf("%s=%v", name, value)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (s *Schema) checkString(text string, path *field.Path) field.ErrorList {
+	length := int64(utf8.RuneCountInString(text))
+	var problem string
+	switch {
+	case s.MaxLength != nil && length > *s.MaxLength:
+		return field.ErrorList{field.TooLong(path, text, int(*s.MaxLength))}
+	case s.Enum != nil && !slices.Contains(s.Enum, text):
+		return field.ErrorList{field.NotSupported(path, text, s.Enum)}
+	case s.MinLength != nil && length < *s.MinLength:
+		problem = fmt.Sprintf("must have at least %d characters", *s.MinLength)
+	case s.IsQuantity():
+		problem = s.quantityProblem(text)
+	case s.pattern != nil && !s.pattern.MatchString(text):
+		problem = fmt.Sprintf("must match '%s'", s.Pattern)
+	case s.Format == "date-time":
+		if _, err := time.Parse(time.RFC3339, text); err != nil {
+			problem = "must be a time such as 2006-01-02T15:04:05Z"
+		}
+	}
+	if problem == "" {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, text, problem)}
+}
+
+func (s *Schema) quantityProblem(text string) string {
+	const malformed = "must be a quantity such as 4, 500m or 16Gi"
+	if !s.pattern.MatchString(text) {
+		return malformed
+	}
+	if i := strings.IndexAny(text, "eE"); i >= 0 {
+		// A bare E or Ei is a unit, and parses as 0 here.
+		if exponent, _ := strconv.ParseInt(text[i+1:], 10, 64); exponent > maxExponent || exponent < -maxExponent {
+			return fmt.Sprintf("must have an exponent from -%d to %[1]d", maxExponent)
+		}
+	}
+	if _, err := resource.ParseQuantity(text); err != nil {
+		return malformed
+	}
+	return ""
+}
+
+func (s *Schema) checkInteger(n int64, path *field.Path) field.ErrorList {
+	if s.Minimum != nil && float64(n) < *s.Minimum {
+		return field.ErrorList{field.Invalid(path, n, fmt.Sprintf("must be at least %v", *s.Minimum))}
+	}
+	if s.Format == "int32" && int64(int32(n)) != n {
+		return field.ErrorList{field.Invalid(path, n, "must fit in 32 bits")}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package inprocess implements the client and the feed of package client directly on the registry,
+// with no TLS, HTTP or JSON in between.
+package inprocess
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/workload"
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/storage"
+)
+
+// Client does what the HTTP handlers would do around the registry: defaulting and admission for
+// creates and updates. Status updates and deletions skip both.
+type Client struct {
+	resources map[reflect.Type]*registry.Resource
+	scheme    *runtime.Scheme
+	admission admission.ValidationInterface
+	user      user.Info
+}
+
+var _ client.Client = (*Client)(nil)
+
+// NewClient returns a client that acts as an administrator.
+func NewClient(resources []*registry.Resource, scheme *runtime.Scheme, admit admission.ValidationInterface) *Client {
+	c := &Client{
+		resources: map[reflect.Type]*registry.Resource{}, scheme: scheme, admission: admit,
+		user: &user.DefaultInfo{Name: "system:sluice", Groups: []string{user.SystemPrivilegedGroup}},
+	}
+	for _, r := range resources {
+		c.resources[r.Type] = r
+	}
+	return c
+}
+
+// begin panics on a type that is not served, which only a programming error can bring about.
+func (c *Client) begin(ctx context.Context, key client.Key) (context.Context, *registry.Resource) {
+	r := c.resources[key.Type]
+	if r == nil {
+		panic(fmt.Sprintf("%v is not served", key.Type))
+	}
+	return request.WithUser(request.WithNamespace(ctx, key.Namespace), c.user), r
+}
+
+func (c *Client) defaulted(object client.Object) runtime.Object {
+	private := object.DeepCopyObject()
+	c.scheme.Default(private)
+	return private
+}
+
+func (c *Client) attributes(r *registry.Resource, object client.Object, operation admission.Operation, options runtime.Object) admission.Attributes {
+	return admission.NewAttributesRecord(nil, nil, r.Kind(), object.GetNamespace(), object.GetName(), r.Resource(), "", operation, options, false, c.user)
+}
+
+// Get implements client.Client.
+func (c *Client) Get(ctx context.Context, key client.Key) (client.Object, error) {
+	ctx, r := c.begin(ctx, key)
+	object, err := r.Main.Get(ctx, key.Name, &metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return object.(client.Object), nil
+}
+
+// Create implements client.Client.
+func (c *Client) Create(ctx context.Context, object client.Object) error {
+	ctx, r := c.begin(ctx, client.KeyOf(object))
+	options := &metav1.CreateOptions{}
+	admit := rest.AdmissionToValidateObjectFunc(c.admission, c.attributes(r, object, admission.Create, options), admission.NewObjectInterfacesFromScheme(c.scheme))
+	_, err := r.Main.Create(ctx, c.defaulted(object), admit, options)
+	return err
+}
+
+// Update implements client.Client.
+func (c *Client) Update(ctx context.Context, object client.Object) error {
+	ctx, r := c.begin(ctx, client.KeyOf(object))
+	options := &metav1.UpdateOptions{}
+	admit := rest.AdmissionToValidateObjectUpdateFunc(c.admission, c.attributes(r, object, admission.Update, options), admission.NewObjectInterfacesFromScheme(c.scheme))
+	_, _, err := r.Main.Update(ctx, object.GetName(), rest.DefaultUpdatedObjectInfo(c.defaulted(object)), nil, admit, false, options)
+	return err
+}
+
+// UpdateStatus implements client.Client.
+func (c *Client) UpdateStatus(ctx context.Context, object client.Object) error {
+	ctx, r := c.begin(ctx, client.KeyOf(object))
+	_, _, err := r.Status.Update(ctx, object.GetName(), rest.DefaultUpdatedObjectInfo(object, recordOwnership), nil, nil, false, &metav1.UpdateOptions{})
+	if errors.Is(err, rpctypes.ErrRequestTooLarge) {
+		// Unlike other errors of the store, this one leaves no doubt.
+		return apierrors.NewRequestEntityTooLargeError("the object would be too large to store")
+	}
+	return err
+}
+
+func recordOwnership(_ context.Context, object, old runtime.Object) (_ runtime.Object, err error) {
+	if w, ok := object.(*kueue.Workload); ok {
+		w.ManagedFields, err = workload.RecordOwnership(w, old.(*kueue.Workload))
+	}
+	return object, err
+}
+
+// QueueStatusUpdate implements client.Client.
+func (c *Client) QueueStatusUpdate(ctx context.Context, object client.Object, done func(error)) {
+	queued := make(chan struct{})
+	signal := sync.OnceFunc(func() { close(queued) })
+	go func() {
+		err := c.UpdateStatus(storage.WithQueued(ctx, signal), object)
+		signal() // A write that is refused early never gets a place.
+		done(err)
+	}()
+	<-queued
+}
+
+// Delete implements client.Client.
+func (c *Client) Delete(ctx context.Context, object client.Object, policy metav1.DeletionPropagation) error {
+	ctx, r := c.begin(ctx, client.KeyOf(object))
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: new(object.GetResourceVersion())}}
+	if policy != "" {
+		options.PropagationPolicy = &policy
+	}
+	_, _, err := r.Main.Delete(ctx, object.GetName(), rest.ValidateAllObjectFunc, options)
+	return err
+}
+
+// DeleteAll implements client.Client.
+func (c *Client) DeleteAll(ctx context.Context, example client.Object) error {
+	ctx, r := c.begin(ctx, client.KeyOf(example))
+	_, err := r.Main.DeleteCollection(ctx, rest.ValidateAllObjectFunc, &metav1.DeleteOptions{}, &metainternalversion.ListOptions{})
+	return err
+}

@@ -1,0 +1,92 @@
+package inprocess
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/storage"
+)
+
+// Feed yields objects whose maps, slices and pointers are those in the watch caches.
+type Feed struct {
+	store     *storage.Store
+	resources map[schema.GroupResource]*registry.Resource
+}
+
+var _ client.Feed = (*Feed)(nil)
+
+// NewFeed carries those of the resources that are cached.
+func NewFeed(resources []*registry.Resource, store *storage.Store) *Feed {
+	f := &Feed{store: store, resources: map[schema.GroupResource]*registry.Resource{}}
+	for _, r := range resources {
+		if r.Cached() {
+			f.resources[r.Resource().GroupResource()] = r
+		}
+	}
+	return f
+}
+
+// Has implements client.Feed.
+func (f *Feed) Has(kind schema.GroupKind) bool {
+	for _, r := range f.resources {
+		if r.Kind().GroupKind() == kind {
+			return true
+		}
+	}
+	return false
+}
+
+// Snapshot implements client.Feed.
+func (f *Feed) Snapshot(ctx context.Context) (objects []client.Object, revision int64, err error) {
+	revision = f.store.Revision()
+	for name, r := range f.resources {
+		list, err := r.Main.List(request.WithNamespace(ctx, metav1.NamespaceAll), &metainternalversion.ListOptions{
+			ResourceVersion: strconv.FormatInt(revision, 10), ResourceVersionMatch: metav1.ResourceVersionMatchExact,
+		})
+		if err == nil {
+			// Without its own allocation, one item would keep the whole list alive.
+			err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+				objects = append(objects, item.(client.Object))
+				return nil
+			})
+		}
+		if err != nil {
+			return nil, 0, fmt.Errorf("listing %s: %w", name, err)
+		}
+	}
+	return objects, revision, nil
+}
+
+// Follow implements client.Feed.
+func (f *Feed) Follow(ctx context.Context, after int64, deliver func([]client.Write)) error {
+	return f.store.Follow(ctx, after, func(changes []storage.Change) error {
+		var writes []client.Write
+		for _, change := range changes {
+			r := f.resources[change.Resource]
+			if r == nil {
+				continue
+			}
+			decoded, err := runtime.Decode(r.Codec, change.Data)
+			if err != nil {
+				return fmt.Errorf("decoding revision %d, of %s: %w", change.Revision, change.Resource, err)
+			}
+			object := decoded.(client.Object)
+			object.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
+			writes = append(writes, client.Write{Object: object, Deleted: change.Deleted})
+		}
+		if len(writes) > 0 {
+			deliver(writes)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,185 @@
+// Package precheck looks at the body of a write to a custom kind before it is decoded into a Go type.
+//
+// Decoding loses what a CustomResourceDefinition would have seen: it cannot tell an absent number from
+// 0, and it answers a value of the wrong type with a 400 that names no field.
+package precheck
+
+import (
+	"bytes"
+	"io"
+	"mime"
+	"net/http"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
+
+	"sluice.dev/sluice/apiserver/internal/crd"
+	"sluice.dev/sluice/apiserver/internal/registry"
+)
+
+// Filter checks writes, and warns of deprecated versions. It leaves a body that it cannot read to the
+// stock handler, which has the right error for it.
+type Filter struct {
+	Next        http.Handler
+	Resources   map[schema.GroupResource]*registry.Resource
+	Serializer  runtime.NegotiatedSerializer
+	MaxBodySize int64
+}
+
+// write is one request's body, as decoded JSON.
+type write struct {
+	*http.Request
+	info      *request.RequestInfo
+	resource  *registry.Resource
+	root      *crd.Schema
+	mediaType types.PatchType
+	document  any
+}
+
+func (f Filter) ServeHTTP(response http.ResponseWriter, r *http.Request) {
+	info, _ := request.RequestInfoFrom(r.Context())
+	resource := f.Resources[schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}]
+	if resource != nil && resource.Definition != nil && resource.Definition.Version(info.APIVersion) != nil {
+		version := resource.Definition.Version(info.APIVersion)
+		if version.DeprecationWarning != "" {
+			warning.AddWarning(r.Context(), "", version.DeprecationWarning)
+		}
+		if info.Verb == "create" || info.Verb == "update" || info.Verb == "patch" {
+			if err := f.check(&write{Request: r, info: info, resource: resource, root: version.Schema.Root}); err != nil {
+				responsewriters.ErrorNegotiated(err, f.Serializer, schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}, response, r)
+				return
+			}
+		}
+	}
+	f.Next.ServeHTTP(response, r)
+}
+
+func (f Filter) check(w *write) error {
+	body, err := io.ReadAll(io.LimitReader(w.Body, f.MaxBodySize+1))
+	if err != nil {
+		return apierrors.NewBadRequest("reading the request: " + err.Error())
+	}
+	w.Body = io.NopCloser(bytes.NewReader(body))
+	mediaType, _, _ := mime.ParseMediaType(w.Header.Get("Content-Type"))
+	w.mediaType = types.PatchType(mediaType)
+	if int64(len(body)) > f.MaxBodySize || !w.decode(body) {
+		return nil
+	}
+	var errs field.ErrorList
+	var filled bool
+	if w.mediaType == types.JSONPatchType {
+		errs, filled = w.checkOperations()
+	} else {
+		errs, filled = w.checkDocument()
+	}
+	if len(errs) > 0 {
+		name := w.info.Name
+		if object, ok := w.document.(map[string]any); ok && name == "" {
+			name, _, _ = unstructured.NestedString(object, "metadata", "name")
+		}
+		return apierrors.NewInvalid(w.resource.Kind().GroupKind(), name, errs)
+	}
+	if filled {
+		body, err = json.Marshal(w.document)
+		w.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	return err
+}
+
+func (w *write) decode(body []byte) bool {
+	if json.Unmarshal(body, &w.document) == nil {
+		return true
+	}
+	return strings.HasSuffix(string(w.mediaType), "yaml") && yaml.Unmarshal(body, &w.document) == nil
+}
+
+func (w *write) checkDocument() (errs field.ErrorList, filled bool) {
+	object, ok := w.document.(map[string]any)
+	if !ok {
+		return nil, false
+	}
+	w.warnOfLostFields(object)
+	// A write ignores the side of the object that it is not for.
+	relevant := map[string]any{}
+	for name, value := range object {
+		if name != "metadata" && (name == "status") == (w.info.Subresource == "status") {
+			relevant[name] = value
+		}
+	}
+	errs = w.root.Check(relevant, nil, w.strictness())
+	// A default in an apply would become the applier's own field. FillingConvertor sets it after the merge.
+	return errs, w.mediaType != types.ApplyYAMLPatchType && w.root.FillNumbers(object, w.info.Verb == "patch")
+}
+
+func (w *write) strictness() crd.Strictness {
+	strictness := crd.Strictness{Fractions: w.resource.DecodedFirst}
+	creates := w.info.Verb == "create"
+	if w.mediaType == types.ApplyYAMLPatchType && w.info.Subresource == "" {
+		_, err := w.resource.Main.Get(w.Context(), w.info.Name, &metav1.GetOptions{})
+		creates = apierrors.IsNotFound(err)
+	}
+	switch {
+	case creates && w.resource.DecodedFirst:
+		strictness.Required = crd.Nowhere
+	case !creates && w.info.Verb == "patch":
+		strictness.Required = crd.InAtomicLists
+	}
+	return strictness
+}
+
+// checkOperations checks each value of a JSON patch against the schema at its path.
+func (w *write) checkOperations() (errs field.ErrorList, filled bool) {
+	operations, _ := w.document.([]any)
+	for _, operation := range operations {
+		operation, _ := operation.(map[string]any)
+		pointer, _ := operation["path"].(string)
+		if schema, path := w.root.At(pointer); schema != nil && (operation["op"] == "add" || operation["op"] == "replace") {
+			errs = append(errs, schema.Check(operation["value"], path, crd.Strictness{Fractions: w.resource.DecodedFirst})...)
+			filled = schema.FillNumbers(operation["value"], false) || filled
+		}
+	}
+	return errs, filled
+}
+
+// warnOfLostFields names what v1beta1 accepts and the stored version has no place for.
+func (w *write) warnOfLostFields(object map[string]any) {
+	spec, _ := object["spec"].(map[string]any)
+	if w.info.APIVersion != "v1beta1" {
+		return
+	}
+	if spec["retryDelayMinutes"] != nil {
+		warning.AddWarning(w.Context(), "", "spec.retryDelayMinutes has no effect, and is not stored")
+	}
+	if source, _ := spec["priorityClassSource"].(string); spec["priorityClassName"] != nil && source == "" && w.info.Verb != "patch" {
+		warning.AddWarning(w.Context(), "", "spec.priorityClassName has no effect, and is not stored, without spec.priorityClassSource")
+	}
+}
+
+// FillingConvertor defaults the numbers in the result of a server-side apply, as it is given its Go type.
+type FillingConvertor struct {
+	runtime.ObjectConvertor
+	// Definitions is by kind.
+	Definitions map[string]*crd.Definition
+}
+
+// ConvertToVersion implements runtime.ObjectConvertor.
+func (c FillingConvertor) ConvertToVersion(in runtime.Object, to runtime.GroupVersioner) (runtime.Object, error) {
+	if merged, ok := in.(*unstructured.Unstructured); ok {
+		kind := merged.GroupVersionKind()
+		if definition := c.Definitions[kind.Kind]; definition != nil && definition.Version(kind.Version) != nil {
+			definition.Version(kind.Version).Schema.Root.FillNumbers(merged.Object, false)
+		}
+	}
+	return c.ObjectConvertor.ConvertToVersion(in, to)
+}

@@ -1,0 +1,64 @@
+package registry
+
+import (
+	"bytes"
+	"hash/maphash"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+
+	"sluice.dev/sluice/internal/client"
+)
+
+// storageCodec reads stored JSON of one kind. Right after a write, the same bytes are decoded for the
+// writer's reply, for the watch cache and for the feed. It does that once, and the last two share the result.
+type storageCodec struct {
+	runtime.Encoder
+	newObject func() runtime.Object
+	seed      maphash.Seed
+	// recent is indexed by hash. A collision costs one more decoding.
+	recent [512]atomic.Pointer[decoding]
+}
+
+type decoding struct {
+	data   []byte
+	result func() (runtime.Object, error)
+}
+
+func newStorageCodec(encoder runtime.Encoder, newObject func() runtime.Object) *storageCodec {
+	return &storageCodec{Encoder: encoder, newObject: newObject, seed: maphash.MakeSeed()}
+}
+
+// Decode fills into with a private copy. Without into, which is how watches call it, the result is
+// shared: only its own fields, such as the resource version, may be set.
+func (c *storageCodec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	shared, err := c.decodingOf(data).result()
+	if err != nil {
+		return nil, nil, err
+	}
+	if into == nil {
+		return client.ShallowCopy(shared), nil, nil
+	}
+	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(shared.DeepCopyObject()).Elem())
+	return into, nil, nil
+}
+
+func (c *storageCodec) decodingOf(data []byte) *decoding {
+	slot := &c.recent[maphash.Bytes(c.seed, data)%uint64(len(c.recent))]
+	if known := slot.Load(); known != nil && bytes.Equal(known.data, data) {
+		return known
+	}
+	fresh := &decoding{data: data, result: sync.OnceValues(func() (runtime.Object, error) {
+		object := c.newObject()
+		err := json.Unmarshal(data, object)
+		// In memory an object has no version. The encoder of each reply sets it.
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		return object, err
+	})}
+	slot.Store(fresh)
+	return fresh
+}

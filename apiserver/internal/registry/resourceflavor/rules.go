@@ -1,0 +1,41 @@
+// Package resourceflavor has the rules for ResourceFlavors.
+package resourceflavor
+
+import (
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+)
+
+// Rules checks that a flavor could describe nodes.
+func Rules() registry.Rules[*kueue.ResourceFlavor] {
+	return registry.Rules[*kueue.ResourceFlavor]{
+		Prepare: func(flavor, old *kueue.ResourceFlavor) {
+			fieldrules.KeepFinalizer(flavor, old, kueue.ResourceInUseFinalizerName)
+		},
+		Validate: validate,
+		Ignored: func(flavor *kueue.ResourceFlavor) []string {
+			return fieldrules.Named(map[string]bool{"spec.topologyName": flavor.Spec.TopologyName != nil})
+		},
+	}
+}
+
+func validate(flavor, old *kueue.ResourceFlavor) field.ErrorList {
+	spec, path := &flavor.Spec, field.NewPath("spec")
+	errs := metav1validation.ValidateLabels(spec.NodeLabels, path.Child("nodeLabels"))
+	errs = append(errs, fieldrules.Taints(spec.NodeTaints, path.Child("nodeTaints"))...)
+	errs = append(errs, fieldrules.Tolerations(spec.Tolerations, path.Child("tolerations"))...)
+	if spec.TopologyName != nil && len(spec.NodeLabels) == 0 {
+		errs = append(errs, field.Required(path.Child("nodeLabels"), "a flavor with a topologyName needs a node label"))
+	}
+	if old != nil && old.Spec.TopologyName != nil {
+		errs = append(errs, apivalidation.ValidateImmutableField(spec.TopologyName, old.Spec.TopologyName, path.Child("topologyName"))...)
+		errs = append(errs, apivalidation.ValidateImmutableField(spec.NodeLabels, old.Spec.NodeLabels, path.Child("nodeLabels"))...)
+		errs = append(errs, apivalidation.ValidateImmutableField(spec.Tolerations, old.Spec.Tolerations, path.Child("tolerations"))...)
+	}
+	return errs
+}

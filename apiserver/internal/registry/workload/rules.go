@@ -1,0 +1,54 @@
+// Package workload has the rules for Workloads.
+package workload
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+)
+
+// Rules stamps each Workload with its arrival.
+func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
+	return registry.Rules[*kueue.Workload]{
+		AllowCreate: arrivals.allow,
+		Prepare:     arrivals.stamp,
+		Validate: func(w, old *kueue.Workload) field.ErrorList {
+			return slices.Concat(validateArrival(w, old), validateSpec(w), validateSpecUpdate(w, old), validateReferences(w))
+		},
+		ValidateStatus: func(w, old *kueue.Workload) field.ErrorList {
+			return slices.Concat(validateStatus(w), validateStatusUpdate(w, old), validateReferences(w))
+		},
+		Ignored:       ignored,
+		IgnoredStatus: ignoredStatus,
+	}
+}
+
+func ignored(w *kueue.Workload) []string {
+	spec := &w.Spec
+	return fieldrules.Named(map[string]bool{
+		"spec.maximumExecutionTimeSeconds": spec.MaximumExecutionTimeSeconds != nil,
+		"spec.preemptionGates":             len(spec.PreemptionGates) > 0,
+		"spec.priorityClassRef":            spec.PriorityClassRef != nil,
+		"spec.podSets[].topologyRequest": slices.ContainsFunc(spec.PodSets, func(set kueue.PodSet) bool {
+			return set.TopologyRequest != nil
+		}),
+		"spec.active: false on a Workload that holds quota": !ptr.Deref(spec.Active, true) && w.Status.Admission != nil,
+	})
+}
+
+func ignoredStatus(w *kueue.Workload) []string {
+	status := &w.Status
+	return fieldrules.Named(map[string]bool{
+		"status.admissionChecks":       len(status.AdmissionChecks) > 0,
+		"status.requeueState":          status.RequeueState != nil,
+		"status.preemptionGates":       len(status.PreemptionGates) > 0,
+		"status.unhealthyNodes":        len(status.UnhealthyNodes) > 0,
+		"status.clusterName":           status.ClusterName != nil,
+		"status.nominatedClusterNames": len(status.NominatedClusterNames) > 0,
+	})
+}

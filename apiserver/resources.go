@@ -1,0 +1,68 @@
+package apiserver
+
+import (
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/apiserver/internal/crd"
+	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/admissioncheck"
+	"sluice.dev/sluice/apiserver/internal/registry/clusterqueue"
+	"sluice.dev/sluice/apiserver/internal/registry/cohort"
+	"sluice.dev/sluice/apiserver/internal/registry/event"
+	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
+	"sluice.dev/sluice/apiserver/internal/registry/namespace"
+	"sluice.dev/sluice/apiserver/internal/registry/priorityclass"
+	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
+	"sluice.dev/sluice/apiserver/internal/registry/workload"
+)
+
+// eventLifetime is Kubernetes' default.
+const eventLifetime = time.Hour
+
+// kueueVersions starts with the storage version.
+func kueueVersions() []schema.GroupVersion {
+	return []schema.GroupVersion{kueue.GroupVersion, kueuev1beta1.GroupVersion}
+}
+
+// newScheme has the external types. Each resource adds its internal version as it is built.
+func newScheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Namespace{}, &corev1.NamespaceList{}, &corev1.Event{}, &corev1.EventList{})
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
+		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	return scheme, errors.Join(kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...))
+}
+
+// newResources is the table of what Sluice serves. After an error it returns those that need destroying.
+func newResources(backend registry.Backend, definitions map[string]*crd.Definition, arrivals *workload.Arrivals) (resources []*registry.Resource, err error) {
+	add := func(r *registry.Resource, failure error) {
+		if err = errors.Join(err, failure); failure == nil {
+			resources = append(resources, r)
+		}
+	}
+	custom := func(kind string) registry.Shape { return registry.Custom(definitions[kind], kueueVersions()...) }
+	decodedFirst := func(kind string) registry.Shape {
+		shape := custom(kind)
+		shape.DecodedFirst = true
+		return shape
+	}
+	add(registry.New(backend, decodedFirst("ResourceFlavor"), resourceflavor.Rules()))
+	add(registry.New(backend, decodedFirst("ClusterQueue"), clusterqueue.Rules()))
+	add(registry.New(backend, decodedFirst("Workload"), workload.Rules(arrivals)))
+	add(registry.New(backend, custom("LocalQueue"), localqueue.Rules()))
+	add(registry.New(backend, custom("Cohort"), cohort.Rules()))
+	add(registry.New(backend, custom("WorkloadPriorityClass"), priorityclass.Rules()))
+	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
+	add(registry.New(backend, namespace.Shape(), namespace.Rules()))
+	add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
+	return resources, err
+}

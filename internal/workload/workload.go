@@ -1,0 +1,77 @@
+// Package workload reads and edits the status of Kueue's Workloads, for the parts that share it.
+package workload
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+const (
+	// QueuedAtAnnotation holds the time of arrival to the nanosecond, in RFC 3339.
+	// The creation timestamp has only seconds, which is too coarse to keep a queue in order.
+	QueuedAtAnnotation = "sluice.dev/queued-at"
+	// QueuedAtLayout has a fixed width, so that the annotation also sorts as text.
+	QueuedAtLayout = "2006-01-02T15:04:05.000000000Z07:00"
+)
+
+// QueuedAt is when the Workload arrived.
+func QueuedAt(w *kueue.Workload) time.Time {
+	if at, err := time.Parse(time.RFC3339Nano, w.Annotations[QueuedAtAnnotation]); err == nil {
+		return at
+	}
+	return w.CreationTimestamp.Time
+}
+
+// Is reports whether a condition is true.
+func Is(w *kueue.Workload, condition string) bool {
+	return meta.IsStatusConditionTrue(w.Status.Conditions, condition)
+}
+
+// HoldsQuota reports whether the Workload is charged. The admission decides that, not a condition.
+func HoldsQuota(w *kueue.Workload) bool {
+	return w.Status.Admission != nil && !Is(w, kueue.WorkloadFinished)
+}
+
+// Edit returns a copy whose status fields and conditions can be set. It shares all else with w.
+func Edit(w *kueue.Workload) *kueue.Workload {
+	edited := *w
+	edited.Status.Conditions = slices.Clone(w.Status.Conditions)
+	return &edited
+}
+
+// SetCondition sets a condition as observed now.
+func SetCondition(w *kueue.Workload, now time.Time, condition metav1.Condition) {
+	condition.ObservedGeneration, condition.LastTransitionTime = w.Generation, metav1.NewTime(now)
+	meta.SetStatusCondition(&w.Status.Conditions, condition)
+}
+
+// AdmittedIsCurrent reports whether the Admitted condition agrees with the reservation.
+func AdmittedIsCurrent(w *kueue.Workload) bool {
+	return Is(w, kueue.WorkloadAdmitted) == (w.Status.Admission != nil && Is(w, kueue.WorkloadQuotaReserved))
+}
+
+// SyncAdmitted makes the Admitted condition follow the reservation.
+func SyncAdmitted(w *kueue.Workload, now time.Time) {
+	if AdmittedIsCurrent(w) {
+		return
+	}
+	condition := metav1.Condition{Type: kueue.WorkloadAdmitted, Status: metav1.ConditionTrue, Reason: "Admitted", Message: "The workload is admitted"}
+	if Is(w, kueue.WorkloadAdmitted) {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "NoReservation", "The workload has no reservation"
+	}
+	SetCondition(w, now, condition)
+}
+
+// PodSet returns the pod set of that name, or nil.
+func PodSet(w *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
+	for i := range w.Spec.PodSets {
+		if w.Spec.PodSets[i].Name == name {
+			return &w.Spec.PodSets[i]
+		}
+	}
+	return nil
+}
