@@ -1,0 +1,187 @@
+package decision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// reasonCohortCycle is Sluice's own. Kueue calls such a queue active, and admits nothing from it.
+const reasonCohortCycle = "CohortCycle"
+
+// cohort needs no object: a name that queues share is a cohort without quota.
+type cohort struct {
+	name    kueue.CohortReference
+	object  *kueue.Cohort
+	parent  *cohort
+	cohorts sets.Set[*cohort]
+	queues  sets.Set[*clusterQueue]
+}
+
+// tree is the queues that share quota. What happens in one tree never bears on another.
+type tree struct {
+	// queues is sorted by name.
+	queues []*clusterQueue
+}
+
+func (s *State) cohort(name kueue.CohortReference) *cohort {
+	if s.cohorts[name] == nil {
+		s.cohorts[name] = &cohort{name: name, cohorts: sets.New[*cohort](), queues: sets.New[*clusterQueue]()}
+	}
+	return s.cohorts[name]
+}
+
+func (s *State) setCohort(name kueue.CohortReference, object *kueue.Cohort) {
+	c := s.cohort(name)
+	unchanged := sameSpec(c.object, object)
+	if c.object = object; unchanged {
+		return
+	}
+	if c.parent != nil {
+		c.parent.cohorts.Delete(c)
+		s.editedCohorts.Insert(c.parent)
+		c.parent = nil
+	}
+	if object != nil && object.Spec.ParentName != "" {
+		c.parent = s.cohort(object.Spec.ParentName)
+		c.parent.cohorts.Insert(c)
+	}
+	s.editedCohorts.Insert(c)
+}
+
+// rebuild brings the trees that were edited up to date, each once however many edits it had.
+func (s *State) rebuild() {
+	for q := range s.editedQueues {
+		switch {
+		case q.cohort != nil:
+			s.editedCohorts.Insert(q.cohort)
+		case q.object != nil:
+			q.node = newNode(nil, q.object.Spec.ResourceGroups)
+			s.install(&tree{queues: []*clusterQueue{q}})
+		default:
+			q.node, q.tree = nil, nil
+			s.refresh(q, nil)
+		}
+	}
+	done := sets.New[*cohort]()
+	for c := range s.editedCohorts {
+		if !done.Has(c) {
+			s.rebuildAround(c, done)
+		}
+		if c.object == nil && len(c.cohorts) == 0 && len(c.queues) == 0 {
+			delete(s.cohorts, c.name)
+		}
+	}
+	clear(s.editedQueues)
+	clear(s.editedCohorts)
+}
+
+func (s *State) rebuildAround(c *cohort, done sets.Set[*cohort]) {
+	top, path := c, sets.New[*cohort]()
+	for top.parent != nil && !path.Has(top) {
+		path.Insert(top)
+		top = top.parent
+	}
+	t := new(tree)
+	t.grow(top, nil, done)
+	if top.parent == nil {
+		s.install(t)
+		return
+	}
+	cycle := []kueue.CohortReference{top.name}
+	for member := top.parent; member != top; member = member.parent {
+		cycle = append(cycle, member.name)
+	}
+	slices.Sort(cycle)
+	for _, q := range t.queues {
+		q.node, q.tree = nil, nil
+		s.refresh(q, cycle)
+	}
+}
+
+// grow gives new nodes to a cohort and all below it. It stops where a cycle closes.
+func (t *tree) grow(c *cohort, parent *node, done sets.Set[*cohort]) {
+	if done.Has(c) {
+		return
+	}
+	done.Insert(c)
+	var groups []kueue.ResourceGroup
+	if c.object != nil {
+		groups = c.object.Spec.ResourceGroups
+	}
+	n := newNode(parent, groups)
+	for child := range c.cohorts {
+		t.grow(child, n, done)
+	}
+	for q := range c.queues {
+		q.node = newNode(n, q.object.Spec.ResourceGroups)
+		q.node.lendToParent()
+		t.queues = append(t.queues, q)
+	}
+	n.lendToParent()
+}
+
+func (s *State) install(t *tree) {
+	slices.SortFunc(t.queues, func(a, b *clusterQueue) int { return cmp.Compare(a.name, b.name) })
+	for _, q := range t.queues {
+		q.tree = t
+		q.node.charge(q.held.reserved, +1)
+		s.refresh(q, nil)
+	}
+}
+
+// refresh finds out whether a rebuilt queue is active, and has its Workloads looked at again.
+func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
+	wasActive := q.isActive()
+	q.active = s.activity(q, cycle)
+	s.changed.ClusterQueues.Insert(string(q.name))
+	s.stir(q, true)
+	if wasActive != q.isActive() || s.editedQueues.Has(q) {
+		for local := range q.locals {
+			s.placeAll(local)
+		}
+	}
+}
+
+func (s *State) activity(q *clusterQueue, cycle []kueue.CohortReference) metav1.Condition {
+	inactive := metav1.Condition{Status: metav1.ConditionFalse}
+	if q.object == nil {
+		return inactive
+	}
+	if q.object.DeletionTimestamp != nil {
+		inactive.Reason, inactive.Message = kueue.ClusterQueueActiveReasonTerminating, "Can't admit new workloads; clusterQueue is terminating"
+		return inactive
+	}
+	var causes []string
+	because := func(reason, cause string) {
+		inactive.Reason, causes = cmp.Or(inactive.Reason, reason), append(causes, cause)
+	}
+	if isStopped(q.object.Spec.StopPolicy) {
+		because(kueue.ClusterQueueActiveReasonStopped, "is stopped")
+	}
+	missing := slices.DeleteFunc(flavorsOf(q.object), func(name kueue.ResourceFlavorReference) bool { return s.flavors[name] != nil })
+	if len(missing) > 0 {
+		because(kueue.ClusterQueueActiveReasonFlavorNotFound, "references missing ResourceFlavor(s): "+join(missing))
+	}
+	if cycle != nil {
+		because(reasonCohortCycle, "is under Cohorts whose parents form a cycle: "+join(cycle))
+	}
+	if causes == nil {
+		return metav1.Condition{Status: metav1.ConditionTrue, Reason: kueue.ClusterQueueActiveReasonReady, Message: "Can admit new workloads"}
+	}
+	inactive.Message = truncate(fmt.Sprintf("Can't admit new workloads: %s.", strings.Join(causes, ", ")))
+	return inactive
+}
+
+func join[T ~string](names []T) string {
+	texts := make([]string, len(names))
+	for i, name := range names {
+		texts[i] = string(name)
+	}
+	return strings.Join(texts, ",")
+}

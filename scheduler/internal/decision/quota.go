@@ -1,0 +1,162 @@
+package decision
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/amount"
+)
+
+// slot is what a quota is set on.
+type slot struct {
+	flavor   kueue.ResourceFlavorReference
+	resource corev1.ResourceName
+}
+
+type usage map[slot]amount.Amount
+
+// add adds or subtracts another usage, and keeps no zeros.
+func (u usage) add(other usage, sign int) {
+	for s, a := range other {
+		if u[s] = u[s].Plus(signed(a, sign)); u[s] == (amount.Amount{}) {
+			delete(u, s)
+		}
+	}
+}
+
+func signed(a amount.Amount, sign int) amount.Amount {
+	if sign < 0 {
+		return amount.Amount{}.Minus(a)
+	}
+	return a
+}
+
+// node is a ClusterQueue or a cohort in a quota tree.
+type node struct {
+	parent *node
+	// height is 0 for a queue, and one more than its highest child's for a cohort.
+	height   int
+	accounts map[slot]*account
+}
+
+// account is a node's quota and usage of one slot.
+//
+// A node keeps back for itself what it does not lend. The parent sees only the rest of its quota, and
+// only the usage beyond what it kept.
+type account struct {
+	node   *node
+	parent *account
+	// quota is the node's nominal quota and what its children lend to it.
+	quota amount.Amount
+	kept  amount.Amount
+	used  amount.Amount
+	// A limit that is nil is no limit.
+	borrowingLimit, lendingLimit *amount.Amount
+}
+
+func newNode(parent *node, groups []kueue.ResourceGroup) *node {
+	n := &node{parent: parent, accounts: map[slot]*account{}}
+	for _, group := range groups {
+		for _, flavor := range group.Flavors {
+			for _, quota := range flavor.Resources {
+				a := n.account(slot{flavor.Name, quota.Name})
+				a.quota = *amountOf(quota.Name, &quota.NominalQuota)
+				a.borrowingLimit, a.lendingLimit = amountOf(quota.Name, quota.BorrowingLimit), amountOf(quota.Name, quota.LendingLimit)
+			}
+		}
+	}
+	return n
+}
+
+// amountOf caps a quantity that is too large to count.
+func amountOf(name corev1.ResourceName, quantity *resource.Quantity) *amount.Amount {
+	if quantity == nil {
+		return nil
+	}
+	units, _ := amount.Units(name, *quantity)
+	return new(amount.Of(units))
+}
+
+// account opens one without quota if need be: a reservation is charged even where its quota was removed.
+func (n *node) account(s slot) *account {
+	a := n.accounts[s]
+	if a == nil {
+		a = &account{node: n}
+		if n.parent != nil {
+			a.parent = n.parent.account(s)
+		}
+		n.accounts[s] = a
+	}
+	return a
+}
+
+// lendToParent completes a node. Call it after that of its children, and before any charge to the tree.
+func (n *node) lendToParent() {
+	if n.parent == nil {
+		return
+	}
+	n.parent.height = max(n.parent.height, n.height+1)
+	for _, a := range n.accounts {
+		if a.lendingLimit != nil {
+			a.kept = a.quota.Over(*a.lendingLimit)
+		}
+		a.parent.quota = a.parent.quota.Plus(a.quota.Minus(a.kept))
+	}
+}
+
+func (n *node) charge(u usage, sign int) {
+	for s, size := range u {
+		delta := signed(size, sign)
+		for a := n.account(s); a != nil && delta != (amount.Amount{}); a = a.parent {
+			before := a.used.Over(a.kept)
+			a.used = a.used.Plus(delta)
+			delta = a.used.Over(a.kept).Minus(before)
+		}
+	}
+}
+
+func (n *node) fits(u usage) bool {
+	for s, size := range u {
+		if size.Exceeds(n.account(s).available()) {
+			return false
+		}
+	}
+	return true
+}
+
+// available is how much more the node can use now.
+func (a *account) available() amount.Amount { return a.headroom().Over(amount.Amount{}) }
+
+// headroom is negative where a quota was lowered below its usage.
+func (a *account) headroom() amount.Amount {
+	if a.parent == nil {
+		return a.quota.Minus(a.used)
+	}
+	room := a.kept.Over(a.used).Plus(a.parent.headroom())
+	if a.borrowingLimit != nil {
+		room = amount.Min(room, a.quota.Plus(*a.borrowingLimit).Minus(a.used))
+	}
+	return room
+}
+
+// capacity is how much the node could use if nothing else ran in its tree.
+func (a *account) capacity() amount.Amount {
+	if a.parent == nil {
+		return a.quota
+	}
+	capacity := a.kept.Plus(a.parent.capacity())
+	if a.borrowingLimit != nil {
+		capacity = amount.Min(capacity, a.quota.Plus(*a.borrowingLimit))
+	}
+	return capacity
+}
+
+// lender is the lowest account, from this one up, whose own quota has room for more. Failing that it is the root.
+// Its height is the level at which the request borrows.
+func (a *account) lender(more amount.Amount) *account {
+	for a.parent != nil && a.used.Plus(more).Exceeds(a.quota) {
+		a, more = a.parent, more.Minus(a.kept.Over(a.used))
+	}
+	return a
+}

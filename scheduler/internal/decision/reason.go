@@ -1,0 +1,146 @@
+package decision
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/amount"
+)
+
+// maxMessageLength is that of a condition's message.
+const maxMessageLength = 32768
+
+// reason is why a Workload waits. It does not change once made. Its texts are Kueue's where Kueue has one,
+// because people search for them and alert on them.
+type reason struct {
+	cause cause
+	// subject is the queue that the cause names, or the flaw or error that it quotes.
+	subject  string
+	refusals []refusal
+}
+
+type cause int
+
+const (
+	noLocalQueue cause = iota
+	localQueueStopped
+	noClusterQueue
+	clusterQueueInactive
+	namespaceNotSelected
+	flawedRequests
+	noFlavor
+	behindHead
+	quotaClaimed
+	writeRefused
+)
+
+// refusal is why one pod set has no flavor.
+type refusal struct {
+	set       kueue.PodSetReference
+	obstacles []obstacle
+}
+
+// obstacle is one thing against one flavor. Its kind says which other fields it has.
+type obstacle struct {
+	kind obstacleKind
+	slot
+	taint                  string
+	earlier, wanted, limit amount.Amount
+}
+
+type obstacleKind int
+
+const (
+	notCovered obstacleKind = iota
+	untoleratedTaint
+	otherNodes
+	uncountable
+	overCapacity
+	quotaInUse
+)
+
+// conditionReason is that of the QuotaReserved condition.
+func (r *reason) conditionReason() string {
+	switch r.cause {
+	case noLocalQueue, localQueueStopped, noClusterQueue, clusterQueueInactive:
+		return kueue.WorkloadInadmissible
+	default:
+		return "Pending"
+	}
+}
+
+func (r *reason) message() string {
+	switch r.cause {
+	case noLocalQueue:
+		return fmt.Sprintf("LocalQueue %s doesn't exist", r.subject)
+	case localQueueStopped:
+		return fmt.Sprintf("LocalQueue %s is inactive", r.subject)
+	case noClusterQueue:
+		return fmt.Sprintf("ClusterQueue %s doesn't exist", r.subject)
+	case clusterQueueInactive:
+		return fmt.Sprintf("ClusterQueue %s is inactive", r.subject)
+	case namespaceNotSelected:
+		return "Workload namespace doesn't match ClusterQueue selector"
+	case flawedRequests:
+		return truncate("resources validation failed: " + r.subject)
+	case behindHead:
+		return fmt.Sprintf("Waiting behind the first workload of ClusterQueue %s, which cannot be admitted yet", r.subject)
+	case quotaClaimed:
+		return fmt.Sprintf("The unused quota that it needs is held for the first workload of ClusterQueue %s", r.subject)
+	case writeRefused:
+		return truncate("Its admission could not be stored, and will be tried again: " + r.subject)
+	default:
+		return truncate(describe(r.refusals))
+	}
+}
+
+func describe(refusals []refusal) string {
+	sets := make([]string, len(refusals))
+	for i, r := range refusals {
+		obstacles := make([]string, len(r.obstacles))
+		for j, o := range r.obstacles {
+			obstacles[j] = o.String()
+		}
+		slices.Sort(obstacles)
+		sets[i] = fmt.Sprintf("couldn't assign flavors to pod set %s: %s", r.set, strings.Join(obstacles, ", "))
+	}
+	return strings.Join(sets, "; ")
+}
+
+func (o obstacle) String() string {
+	switch o.kind {
+	case notCovered:
+		return fmt.Sprintf("resource %s unavailable in ClusterQueue", o.resource)
+	case untoleratedTaint:
+		return fmt.Sprintf("untolerated taint %s in flavor %s", o.taint, o.flavor)
+	case otherNodes:
+		return fmt.Sprintf("flavor %s doesn't match node affinity", o.flavor)
+	case uncountable:
+		return fmt.Sprintf("insufficient quota for %s in flavor %s, the request is too large to count", o.resource, o.flavor)
+	case overCapacity:
+		return fmt.Sprintf("insufficient quota for %s in flavor %s, previously considered podsets requests (%s) + current podset request (%s) > maximum capacity (%s)",
+			o.resource, o.flavor, o.earlier.Text(o.resource), o.wanted.Text(o.resource), o.limit.Text(o.resource))
+	default:
+		return fmt.Sprintf("insufficient unused quota for %s in flavor %s, %s more needed", o.resource, o.flavor, o.wanted.Minus(o.limit).Text(o.resource))
+	}
+}
+
+// shortfalls matches the only numbers in a message that move with other Workloads' usage.
+var shortfalls = regexp.MustCompile(`, \S+ more needed`)
+
+// sameCause compares messages, and not reasons, because after a restart only the message is left.
+func sameCause(a, b string) bool {
+	return a == b || shortfalls.ReplaceAllString(a, "") == shortfalls.ReplaceAllString(b, "")
+}
+
+func truncate(message string) string {
+	const ellipsis = " ..."
+	if len(message) <= maxMessageLength {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessageLength-len(ellipsis)], "") + ellipsis
+}

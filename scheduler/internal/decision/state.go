@@ -1,0 +1,91 @@
+// Package decision is the scheduler without its I/O. Stored objects and the time go in, and status
+// writes come out. It has no client, clock or goroutine, and the same input gives the same output.
+//
+// The caller feeds a State every change in revision order with Put and Delete, calls Decide and Explain
+// for the writes to make, and reports those that fail to Failed. It need not report success: the stored
+// object comes back through Put.
+package decision
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// State is all that the scheduler knows. It never changes the objects that it is given.
+// It is not safe for concurrent use.
+type State struct {
+	namespaces map[string]labels.Set
+	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor
+	// These three also hold names that are referred to and have no object.
+	cohorts       map[kueue.CohortReference]*cohort
+	clusterQueues map[kueue.ClusterQueueReference]*clusterQueue
+	localQueues   map[types.NamespacedName]*localQueue
+	// workloads has those that wait or hold quota. A finished one is forgotten.
+	workloads map[types.NamespacedName]*entry
+
+	// Work follows change: each of these lists what one step has to look at.
+
+	// editedCohorts and editedQueues need their trees rebuilt.
+	editedCohorts sets.Set[*cohort]
+	editedQueues  sets.Set[*clusterQueue]
+	// stirred queues need their trees scheduled. The value says that room may have appeared.
+	stirred map[*clusterQueue]bool
+	// unexplained Workloads may need their condition rewritten, oldest first.
+	unexplained []*entry
+	retries     []retry
+	changed     Changed
+}
+
+// NewState returns a state without objects.
+func NewState() *State {
+	return &State{
+		namespaces:    map[string]labels.Set{},
+		flavors:       map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor{},
+		cohorts:       map[kueue.CohortReference]*cohort{},
+		clusterQueues: map[kueue.ClusterQueueReference]*clusterQueue{},
+		localQueues:   map[types.NamespacedName]*localQueue{},
+		workloads:     map[types.NamespacedName]*entry{},
+		editedCohorts: sets.New[*cohort](),
+		editedQueues:  sets.New[*clusterQueue](),
+		stirred:       map[*clusterQueue]bool{},
+		changed:       newChanged(),
+	}
+}
+
+// Put records an object as stored. It ignores kinds that do not bear on admission.
+func (s *State) Put(object runtime.Object) { s.set(object, true) }
+
+// Delete records that an object is gone.
+func (s *State) Delete(object runtime.Object) { s.set(object, false) }
+
+func (s *State) set(object runtime.Object, exists bool) {
+	switch o := object.(type) {
+	case *kueue.Workload:
+		s.setWorkload(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}, orNil(o, exists))
+	case *kueue.LocalQueue:
+		s.setLocalQueue(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}, orNil(o, exists))
+	case *kueue.ClusterQueue:
+		s.setClusterQueue(kueue.ClusterQueueReference(o.Name), orNil(o, exists))
+	case *kueue.Cohort:
+		s.setCohort(kueue.CohortReference(o.Name), orNil(o, exists))
+	case *kueue.ResourceFlavor:
+		s.setFlavor(kueue.ResourceFlavorReference(o.Name), orNil(o, exists))
+	case *corev1.Namespace:
+		s.setNamespace(o.Name, orNil(o, exists))
+	}
+}
+
+func orNil[T any](object *T, exists bool) *T {
+	if exists {
+		return object
+	}
+	return nil
+}
+
+func (s *State) stir(queue *clusterQueue, room bool) {
+	s.stirred[queue] = s.stirred[queue] || room
+}

@@ -1,0 +1,132 @@
+// Package scheduler admits Workloads. It is the thin loop around package decision: one goroutine owns the
+// state, feeds it changes, and sends out the writes that it asks for.
+//
+// Its exported names are for package master. Programs start Sluice through that.
+package scheduler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/scheduler/internal/decision"
+)
+
+const (
+	// explainDelay keeps explanations behind admissions, and saves those of Workloads that hardly wait.
+	explainDelay = 50 * time.Millisecond
+	// explainBatch is how many may be written at a time.
+	explainBatch = 64
+)
+
+// Scheduler implements queuestatus.Source.
+type Scheduler struct {
+	writer *writer
+	// inbox is how other goroutines reach what the loop owns, which is all the fields after it.
+	inbox     *mailbox[func()]
+	state     *decision.State
+	listeners []func(client.Key)
+}
+
+// New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
+// decision already sees every stored reservation.
+func New(c client.Client, cache *client.Cache, recorder *events.Recorder) *Scheduler {
+	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState()}
+	s.writer = newWriter(c, recorder, func(write *decision.Write, failure decision.Failure) {
+		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
+	})
+	cache.Listen(func(changes []client.Change) {
+		s.inbox.put(func() {
+			for _, change := range changes {
+				if change.New == nil {
+					s.state.Delete(change.Old)
+				} else {
+					s.state.Put(change.New)
+				}
+			}
+		})
+	})
+	return s
+}
+
+// Run schedules until ctx ends.
+func (s *Scheduler) Run(ctx context.Context) error {
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { s.writer.run(ctx) })
+
+	var explainDue, retryDue <-chan time.Time
+	for {
+		explain := false
+		select {
+		case <-s.inbox.ready:
+		case <-retryDue:
+		case <-explainDue:
+			explain, explainDue = true, nil
+		case <-ctx.Done():
+			return nil
+		}
+		for _, step := range s.inbox.take() {
+			step()
+		}
+		now := time.Now()
+		s.writer.send(s.state.Decide(now))
+		if explain {
+			s.writer.send(s.state.Explain(now, explainBatch-s.writer.backlog()))
+		}
+		s.notify()
+
+		if explainDue == nil && s.state.HasUnexplained() {
+			explainDue = time.After(explainDelay)
+		}
+		if retryDue = nil; !s.state.NextRetry().IsZero() {
+			retryDue = time.After(time.Until(s.state.NextRetry()))
+		}
+	}
+}
+
+func (s *Scheduler) notify() {
+	changed := s.state.TakeChanged()
+	for _, listener := range s.listeners {
+		for name := range changed.ClusterQueues {
+			listener(client.KeyFor[*kueue.ClusterQueue]("", name))
+		}
+		for name := range changed.LocalQueues {
+			listener(client.KeyFor[*kueue.LocalQueue](name.Namespace, name.Name))
+		}
+	}
+}
+
+// Listen implements queuestatus.Source.
+func (s *Scheduler) Listen(listener func(client.Key)) {
+	s.inbox.put(func() { s.listeners = append(s.listeners, listener) })
+}
+
+// ClusterQueue implements queuestatus.Source.
+func (s *Scheduler) ClusterQueue(ctx context.Context, name string) (queuestatus.Report[kueue.ClusterQueueStatus], error) {
+	return ask(ctx, s, func() queuestatus.Report[kueue.ClusterQueueStatus] { return s.state.ClusterQueue(name) })
+}
+
+// LocalQueue implements queuestatus.Source.
+func (s *Scheduler) LocalQueue(ctx context.Context, namespace, name string) (queuestatus.Report[kueue.LocalQueueStatus], error) {
+	return ask(ctx, s, func() queuestatus.Report[kueue.LocalQueueStatus] {
+		return s.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: name})
+	})
+}
+
+func ask[T any](ctx context.Context, s *Scheduler, question func() T) (answer T, err error) {
+	reply := make(chan T, 1)
+	s.inbox.put(func() { reply <- question() })
+	select {
+	case answer = <-reply:
+		return answer, nil
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
+}
