@@ -1,0 +1,91 @@
+// Package controllers is the table of Sluice's reconcilers.
+//
+// Its exported names are for package master. Programs start Sluice through that.
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/controllers/internal/clusterqueue"
+	"sluice.dev/sluice/controllers/internal/cohort"
+	"sluice.dev/sluice/controllers/internal/collector"
+	"sluice.dev/sluice/controllers/internal/localqueue"
+	"sluice.dev/sluice/controllers/internal/namespace"
+	"sluice.dev/sluice/controllers/internal/reconcile"
+	"sluice.dev/sluice/controllers/internal/resourceflavor"
+	"sluice.dev/sluice/controllers/internal/workload"
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/queuestatus"
+)
+
+type controller struct {
+	name string
+	// start registers the controller's listeners, which fill the queue, and returns what to do for each key.
+	start func(reconcile.Env, *reconcile.Queue) reconcile.Func
+}
+
+func table() []controller {
+	return []controller{
+		{"clusterqueue", clusterqueue.Start},
+		{"cohort", cohort.Start},
+		{"garbagecollector", collector.Start},
+		{"localqueue", localqueue.Start},
+		{"namespace", namespace.Start},
+		{"resourceflavor", resourceflavor.Start},
+		{"workload", workload.Start},
+	}
+}
+
+// Names lists all controllers.
+func Names() (names []string) {
+	for _, c := range table() {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// Select resolves a list as kube-controller-manager does: "*" stands for all, "name" turns one on, and "-name" off.
+func Select(patterns []string) ([]string, error) {
+	for _, pattern := range patterns {
+		name := strings.TrimPrefix(pattern, "-")
+		if pattern != "*" && !slices.Contains(Names(), name) {
+			return nil, fmt.Errorf("unknown controller %q; the controllers are %s", name, strings.Join(Names(), ", "))
+		}
+		if name != pattern && slices.Contains(patterns, name) {
+			return nil, fmt.Errorf("controller %q is turned both on and off", name)
+		}
+		if name != pattern && !slices.Contains(patterns, "*") {
+			return nil, fmt.Errorf("%q turns off what nothing turns on; for all the others, write *,%s", pattern, pattern)
+		}
+	}
+	return slices.DeleteFunc(Names(), func(name string) bool {
+		on := slices.Contains(patterns, "*") || slices.Contains(patterns, name)
+		return !on || slices.Contains(patterns, "-"+name)
+	}), nil
+}
+
+// Run runs the named controllers until ctx ends.
+func Run(ctx context.Context, names []string, c client.Client, cache *client.Cache, recorder *events.Recorder, queues queuestatus.Source) error {
+	env := reconcile.Env{Client: c, Cache: cache, Events: recorder, Queues: queues}
+	var running sync.WaitGroup
+	for _, c := range table() {
+		log := klog.FromContext(ctx).WithValues("controller", c.name)
+		if !slices.Contains(names, c.name) {
+			log.Info("Controller is turned off")
+			continue
+		}
+		queue := reconcile.NewQueue()
+		work := c.start(env, queue)
+		running.Go(func() { queue.Run(klog.NewContext(ctx, log), work) })
+	}
+	running.Wait()
+	<-ctx.Done()
+	return nil
+}

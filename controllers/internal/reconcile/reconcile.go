@@ -1,0 +1,94 @@
+// Package reconcile is what the controllers have in common.
+package reconcile
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/queuestatus"
+)
+
+// workers mostly wait for the disk, and concurrent writes share a commit.
+const workers = 8
+
+// Env is what a controller works with.
+type Env struct {
+	Client client.Client
+	Cache  *client.Cache
+	Events *events.Recorder
+	Queues queuestatus.Source
+}
+
+// Func brings one object to where it should be. After an error it is called again, later.
+type Func func(ctx context.Context, key client.Key) error
+
+// Queue holds the keys that a controller has to look at.
+type Queue struct {
+	workqueue.TypedRateLimitingInterface[client.Key]
+}
+
+// NewQueue returns an empty queue. Run shuts it down.
+func NewQueue() *Queue {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[client.Key](5*time.Millisecond, time.Minute)
+	return &Queue{workqueue.NewTypedRateLimitingQueue(backoff)}
+}
+
+// Run works off the queue until ctx ends.
+func (q *Queue) Run(ctx context.Context, reconcile Func) {
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for key, stopped := q.Get(); !stopped && ctx.Err() == nil; key, stopped = q.Get() {
+				q.settle(ctx, key, reconcile(ctx, key))
+			}
+		})
+	}
+	<-ctx.Done()
+	q.ShutDown()
+	running.Wait()
+}
+
+func (q *Queue) settle(ctx context.Context, key client.Key, err error) {
+	defer q.Done(key)
+	if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil {
+		q.Forget(key)
+		return
+	}
+	// A conflict only means that the cache was a moment behind.
+	if !apierrors.IsConflict(err) {
+		klog.FromContext(ctx).Error(err, "Could not reconcile; will try again", "object", key)
+	}
+	q.AddRateLimited(key)
+}
+
+// OnChange calls handle for each object of type T that exists, and then for each change to one.
+// Of old and now, one is nil for a creation or a deletion.
+func OnChange[T client.Object](cache *client.Cache, handle func(key client.Key, old, now T)) {
+	cache.Listen(func(changes []client.Change) {
+		for _, change := range changes {
+			if latest, ok := change.Latest().(T); ok {
+				old, _ := change.Old.(T)
+				now, _ := change.New.(T)
+				handle(client.KeyOf(latest), old, now)
+			}
+		}
+	})
+}
+
+// RemoveFinalizer writes the object without a finalizer, if it has it.
+func RemoveFinalizer(ctx context.Context, c client.Client, object client.Object, finalizer string) error {
+	if !slices.Contains(object.GetFinalizers(), finalizer) {
+		return nil
+	}
+	edited := client.ShallowCopy(object)
+	edited.SetFinalizers(slices.DeleteFunc(slices.Clone(object.GetFinalizers()), func(f string) bool { return f == finalizer }))
+	return c.Update(ctx, edited)
+}

@@ -1,0 +1,73 @@
+package reconcile
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sluice.dev/sluice/internal/client"
+)
+
+// statusInterval is how often a busy queue's counts are written. A quiet queue's are written at once.
+const statusInterval = 500 * time.Millisecond
+
+// FollowReports queues the objects of type T whose status may be out of date: at once after an edit,
+// and paced when only Workloads have come and gone.
+func FollowReports[T client.Object](env Env, queue *Queue) {
+	paced := &pacer{queue: queue, resting: map[client.Key]bool{}}
+	env.Queues.Listen(func(key client.Key) {
+		if key.Type == reflect.TypeFor[T]() {
+			paced.add(key)
+		}
+	})
+	env.Cache.Listen(func(changes []client.Change) {
+		for _, change := range changes {
+			switch now, ok := change.New.(T); {
+			case !ok:
+			case change.Old == nil || change.Old.GetGeneration() != now.GetGeneration():
+				queue.Add(client.KeyOf(now))
+			default:
+				paced.add(client.KeyOf(now))
+			}
+		}
+	})
+}
+
+// pacer adds keys to a queue, but each at most once in a statusInterval.
+type pacer struct {
+	queue *Queue
+	lock  sync.Mutex
+	// resting has the keys that were added lately, and whether they have been asked for again.
+	resting map[client.Key]bool
+}
+
+func (p *pacer) add(key client.Key) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	if _, resting := p.resting[key]; resting {
+		p.resting[key] = true
+		return
+	}
+	p.resting[key] = false
+	p.queue.Add(key)
+	time.AfterFunc(statusInterval, func() {
+		p.lock.Lock()
+		again := p.resting[key]
+		delete(p.resting, key)
+		p.lock.Unlock()
+		if again {
+			p.add(key)
+		}
+	})
+}
+
+// WithCondition returns a copy of the conditions with one set.
+func WithCondition(conditions []metav1.Condition, condition metav1.Condition) []metav1.Condition {
+	conditions = slices.Clone(conditions)
+	meta.SetStatusCondition(&conditions, condition)
+	return conditions
+}

@@ -1,0 +1,30 @@
+// Package cli is the sluice command.
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+)
+
+// Main runs the command line, and returns the exit status.
+func Main() int {
+	defer klog.Flush()
+	root := &cobra.Command{
+		Use:           "sluice",
+		Short:         "Job queues and quotas for Kubernetes, in one binary",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+	})
+	root.AddCommand(newServeCommand())
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "sluice:", err)
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/master"
+)
+
+func newServeCommand() *cobra.Command {
+	options := master.NewOptions()
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the API server, the controllers and the scheduler",
+		Long: "Run the API server, the controllers and the scheduler, with all data in one directory.\n" +
+			"Once it is ready, it prints the line that points kubectl at it. Logs go to standard error.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return serve(command, options) },
+	}
+
+	var sections cliflag.NamedFlagSets
+	options.AddFlags(sections.FlagSet("server"))
+	logging := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(logging)
+	sections.FlagSet("logging").AddGoFlagSet(logging)
+	for _, flags := range sections.FlagSets {
+		flags.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+		command.Flags().AddFlagSet(flags)
+	}
+	command.Flags().SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	const helpWidth = 120
+	cliflag.SetUsageAndHelpFunc(command, sections, helpWidth)
+	return command
+}
+
+func serve(command *cobra.Command, options *master.Options) error {
+	config, err := options.Config()
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once, which loses nothing either.
+	context.AfterFunc(ctx, stop)
+
+	m, err := config.Start(ctx)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(m.Kubeconfig()))
+	return m.Wait()
+}

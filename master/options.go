@@ -1,0 +1,91 @@
+package master
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"sluice.dev/sluice/controllers"
+	"sluice.dev/sluice/internal/manifests"
+)
+
+// Options is what a person chooses. Start from NewOptions.
+type Options struct {
+	// DataDir holds the database and the administrator's kubeconfig.
+	DataDir string
+	// BindAddress is an IP address.
+	BindAddress string
+	// SecurePort is 0 for any free port.
+	SecurePort int
+	// Manifests names files and folders to apply at start.
+	Manifests []string
+	// Controllers takes "*", "name" and "-name".
+	Controllers []string
+}
+
+// NewOptions returns the defaults.
+func NewOptions() *Options {
+	return &Options{DataDir: defaultDataDir(), BindAddress: "127.0.0.1", SecurePort: 10351, Controllers: []string{"*"}}
+}
+
+// defaultDataDir follows the XDG convention. It is empty if there is no home to put it in.
+func defaultDataDir() string {
+	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "sluice")
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		return filepath.Join(home, ".local", "share", "sluice")
+	}
+	return ""
+}
+
+// AddFlags binds a flag to each option.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "Directory for the database and admin.kubeconfig.")
+	flags.StringVar(&o.BindAddress, "bind-address", o.BindAddress, "IP address to listen on; 0.0.0.0 or :: for all.")
+	flags.IntVar(&o.SecurePort, "secure-port", o.SecurePort, "Port to serve HTTPS on; 0 for any free one.")
+	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
+	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
+		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
+}
+
+// Config is Options that have been checked, with the files that they name read.
+type Config struct {
+	dataDir     string
+	address     netip.AddrPort
+	manifests   []manifests.Manifest
+	wantsFiles  bool
+	controllers []string
+}
+
+// Config checks the options. It changes nothing on disk.
+func (o *Options) Config() (_ *Config, err error) {
+	if o.DataDir == "" {
+		return nil, errors.New("--data-dir is empty, and there is no home directory to default to")
+	}
+	c := &Config{wantsFiles: len(o.Manifests) > 0}
+	if c.dataDir, err = filepath.Abs(o.DataDir); err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	}
+	ip, err := netip.ParseAddr(o.BindAddress)
+	if err != nil {
+		return nil, fmt.Errorf("--bind-address: %q is not an IP address", o.BindAddress)
+	}
+	if o.SecurePort < 0 || o.SecurePort > math.MaxUint16 {
+		return nil, fmt.Errorf("--secure-port: %d is not a port", o.SecurePort)
+	}
+	c.address = netip.AddrPortFrom(ip, uint16(o.SecurePort))
+	if c.controllers, err = controllers.Select(o.Controllers); err != nil {
+		return nil, fmt.Errorf("--controllers: %w", err)
+	}
+	if c.manifests, err = manifests.Read(o.Manifests); err != nil {
+		return nil, fmt.Errorf("--manifests: %w", err)
+	}
+	return c, nil
+}
