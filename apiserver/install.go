@@ -48,7 +48,7 @@ func (s *Server) installCustom(config *server.Config, types managedfields.TypeCo
 			OptionsExternalVersion: &corev1.SchemeGroupVersion, ParameterCodec: metav1.ParameterCodec,
 			Serializer: withoutProtobuf{s.codecs},
 			Creater:    s.scheme, Convertor: s.scheme, ConvertabilityChecker: s.scheme, Defaulter: s.scheme, Typer: s.scheme,
-			UnsafeConvertor: precheck.FillingConvertor{ObjectConvertor: runtime.UnsafeObjectConvertor(s.scheme), Definitions: s.definitions},
+			UnsafeConvertor: precheck.NormalizingConvertor{ObjectConvertor: runtime.UnsafeObjectConvertor(s.scheme), Definitions: s.definitions},
 			TypeConverter:   types, Namer: meta.NewAccessor(),
 			EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
 			Admit:                      config.AdmissionControl, Authorizer: config.Authorization.Authorizer,

@@ -57,7 +57,7 @@ func newResources(backend registry.Backend, definitions map[string]*crd.Definiti
 	}
 	add(registry.New(backend, decodedFirst("ResourceFlavor"), resourceflavor.Rules()))
 	add(registry.New(backend, decodedFirst("ClusterQueue"), clusterqueue.Rules()))
-	add(registry.New(backend, decodedFirst("Workload"), workload.Rules(arrivals)))
+	add(registry.New(backend, custom("Workload"), workload.Rules(arrivals)))
 	add(registry.New(backend, custom("LocalQueue"), localqueue.Rules()))
 	add(registry.New(backend, custom("Cohort"), cohort.Rules()))
 	add(registry.New(backend, custom("WorkloadPriorityClass"), priorityclass.Rules()))

@@ -18,12 +18,14 @@ import (
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
 
-const (
-	// explainDelay keeps explanations behind admissions, and saves those of Workloads that hardly wait.
-	explainDelay = 50 * time.Millisecond
-	// explainBatch is how many may be written at a time.
-	explainBatch = 64
-)
+// explainDelay is the time between batches of explanations. It saves those of Workloads that hardly wait.
+const explainDelay = 50 * time.Millisecond
+
+// maxBacklog is how many unfinished writes hold explanations back altogether.
+const maxBacklog = 128
+
+// explainLimit is the size of a batch. Explanations yield to admissions.
+func explainLimit(admittedSinceLastBatch int) int { return max(4, 64-8*admittedSinceLastBatch) }
 
 // Scheduler implements queuestatus.Source.
 type Scheduler struct {
@@ -62,6 +64,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	background.Go(func() { s.writer.run(ctx) })
 
 	var explainDue, retryDue <-chan time.Time
+	var admitted int
 	for {
 		explain := false
 		select {
@@ -76,14 +79,16 @@ func (s *Scheduler) Run(ctx context.Context) error {
 			step()
 		}
 		now := time.Now()
-		s.writer.send(s.state.Decide(now))
-		if explain {
-			s.writer.send(s.state.Explain(now, explainBatch-s.writer.backlog()))
+		admissions := s.state.Decide(now)
+		s.writer.send(admissions)
+		admitted += len(admissions)
+		if explain && s.writer.backlog() < maxBacklog {
+			s.writer.send(s.state.Explain(now, explainLimit(admitted)))
 		}
 		s.notify()
 
 		if explainDue == nil && s.state.HasUnexplained() {
-			explainDue = time.After(explainDelay)
+			explainDue, admitted = time.After(explainDelay), 0
 		}
 		if retryDue = nil; !s.state.NextRetry().IsZero() {
 			retryDue = time.After(time.Until(s.state.NextRetry()))

@@ -23,7 +23,7 @@ import (
 
 const (
 	// gatherTime keeps Events out of the commit of the admission that they report.
-	gatherTime = 10 * time.Millisecond
+	gatherTime = 50 * time.Millisecond
 	writers    = 64
 	// maxBacklog bounds memory. Events are advisory, so past it they are dropped, and counted in the log.
 	maxBacklog       = 50_000

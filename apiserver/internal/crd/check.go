@@ -21,14 +21,17 @@ type Strictness struct {
 	Required Where
 	// Fractions lets a quantity be a JSON number such as 0.5.
 	Fractions bool
+	// FromGoType excuses the objects that a Go type has whether they were sent or not.
+	FromGoType bool
 }
 
 // Where says which parts of a document must have their required fields.
 type Where int
 
-// An atomic list in a patch replaces the stored one, so it must be whole although the patch is not.
+// A list that replaces the stored one must be whole, although the patch around it is not.
 const (
 	Everywhere Where = iota
+	InLists
 	InAtomicLists
 	Nowhere
 )
@@ -75,6 +78,8 @@ func (s *Schema) Check(value any, path *field.Path, strictness Strictness) field
 	case float64:
 		if s.IsQuantity() && (strictness.Fractions || value == math.Trunc(value)) {
 			return s.checkString(strconv.FormatFloat(value, 'g', -1, 64), path)
+		} else if s.IsQuantity() {
+			return field.ErrorList{field.TypeInvalid(path, value, fmt.Sprintf(`a fraction needs quotes: "%v"`, value))}
 		}
 	case bool:
 		if s.Type == "boolean" {
@@ -98,6 +103,9 @@ func (s *Schema) checkObject(object map[string]any, path *field.Path, strictness
 		}
 	}
 	for name, value := range object {
+		if strictness.FromGoType && hasOnlyNulls(value) {
+			continue
+		}
 		if property := s.Properties[name]; property != nil {
 			errs = append(errs, property.Check(value, path.Child(name), strictness)...)
 		} else if s.AdditionalProperties != nil {
@@ -108,6 +116,16 @@ func (s *Schema) checkObject(object map[string]any, path *field.Path, strictness
 	return errs
 }
 
+func hasOnlyNulls(value any) bool {
+	object, _ := value.(map[string]any)
+	for _, child := range object {
+		if child != nil {
+			return false
+		}
+	}
+	return len(object) > 0
+}
+
 func (s *Schema) checkList(items []any, path *field.Path, strictness Strictness) (errs field.ErrorList) {
 	if s.MaxItems != nil && int64(len(items)) > *s.MaxItems {
 		return field.ErrorList{field.TooMany(path, len(items), int(*s.MaxItems))}
@@ -116,7 +134,7 @@ func (s *Schema) checkList(items []any, path *field.Path, strictness Strictness)
 		errs = append(errs, field.Invalid(path, len(items), fmt.Sprintf("must have at least %d items", *s.MinItems)))
 	}
 	keyed := s.ListType == "map" || s.ListType == "set"
-	if !keyed && strictness.Required == InAtomicLists {
+	if strictness.Required == InLists || strictness.Required == InAtomicLists && !keyed {
 		strictness.Required = Everywhere
 	}
 	seen := map[string]bool{}

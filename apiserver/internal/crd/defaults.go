@@ -15,25 +15,31 @@ func (s *Schema) DefaultValue() (value any) {
 	return value
 }
 
-// FillNumbers gives the absent numbers of a document their defaults, and reports whether there were
-// any. It must run before decoding, which would make an absent count the same as a count of 0.
+// Normalize gives a document's absent numbers their defaults, drops null entries from its maps, and
+// reports whether it changed anything. Decoding would make a 0 of both: of an absent count, and of "cpu: null".
 // With inListsOnly it leaves out what a merge patch would merge with the stored object.
-func (s *Schema) FillNumbers(value any, inListsOnly bool) (filled bool) {
+func (s *Schema) Normalize(value any, inListsOnly bool) (changed bool) {
 	switch value := value.(type) {
 	case map[string]any:
+		for key, entry := range value {
+			if s.AdditionalProperties != nil && entry == nil && !inListsOnly {
+				delete(value, key)
+				changed = true
+			}
+		}
 		for name, property := range s.Properties {
 			if child := value[name]; child != nil {
-				filled = property.FillNumbers(child, inListsOnly) || filled
+				changed = property.Normalize(child, inListsOnly) || changed
 			} else if property.Type == "integer" && property.Default != nil && !inListsOnly {
-				value[name], filled = property.DefaultValue(), true
+				value[name], changed = property.DefaultValue(), true
 			}
 		}
 	case []any:
 		for _, item := range value {
-			filled = s.Items != nil && s.Items.FillNumbers(item, false) || filled
+			changed = s.Items != nil && s.Items.Normalize(item, false) || changed
 		}
 	}
-	return filled
+	return changed
 }
 
 // Defaulter returns a function that sets the defaults in a value of a Go type, for strings that are

@@ -77,11 +77,11 @@ func (f Filter) check(w *write) error {
 		return nil
 	}
 	var errs field.ErrorList
-	var filled bool
+	var changed bool
 	if w.mediaType == types.JSONPatchType {
-		errs, filled = w.checkOperations()
+		errs, changed = w.checkOperations()
 	} else {
-		errs, filled = w.checkDocument()
+		errs, changed = w.checkDocument()
 	}
 	if len(errs) > 0 {
 		name := w.info.Name
@@ -90,7 +90,7 @@ func (f Filter) check(w *write) error {
 		}
 		return apierrors.NewInvalid(w.resource.Kind().GroupKind(), name, errs)
 	}
-	if filled {
+	if changed {
 		body, err = json.Marshal(w.document)
 		w.Body = io.NopCloser(bytes.NewReader(body))
 	}
@@ -104,7 +104,7 @@ func (w *write) decode(body []byte) bool {
 	return strings.HasSuffix(string(w.mediaType), "yaml") && yaml.Unmarshal(body, &w.document) == nil
 }
 
-func (w *write) checkDocument() (errs field.ErrorList, filled bool) {
+func (w *write) checkDocument() (errs field.ErrorList, changed bool) {
 	object, ok := w.document.(map[string]any)
 	if !ok {
 		return nil, false
@@ -118,8 +118,8 @@ func (w *write) checkDocument() (errs field.ErrorList, filled bool) {
 		}
 	}
 	errs = w.root.Check(relevant, nil, w.strictness())
-	// A default in an apply would become the applier's own field. FillingConvertor sets it after the merge.
-	return errs, w.mediaType != types.ApplyYAMLPatchType && w.root.FillNumbers(object, w.info.Verb == "patch")
+	// A default in an apply would become the applier's own field. NormalizingConvertor sets it after the merge.
+	return errs, w.mediaType != types.ApplyYAMLPatchType && w.root.Normalize(object, w.info.Verb == "patch")
 }
 
 func (w *write) strictness() crd.Strictness {
@@ -132,6 +132,8 @@ func (w *write) strictness() crd.Strictness {
 	switch {
 	case creates && w.resource.DecodedFirst:
 		strictness.Required = crd.Nowhere
+	case w.mediaType == types.MergePatchType:
+		strictness.Required = crd.InLists
 	case !creates && w.info.Verb == "patch":
 		strictness.Required = crd.InAtomicLists
 	}
@@ -139,17 +141,17 @@ func (w *write) strictness() crd.Strictness {
 }
 
 // checkOperations checks each value of a JSON patch against the schema at its path.
-func (w *write) checkOperations() (errs field.ErrorList, filled bool) {
+func (w *write) checkOperations() (errs field.ErrorList, changed bool) {
 	operations, _ := w.document.([]any)
 	for _, operation := range operations {
 		operation, _ := operation.(map[string]any)
 		pointer, _ := operation["path"].(string)
 		if schema, path := w.root.At(pointer); schema != nil && (operation["op"] == "add" || operation["op"] == "replace") {
 			errs = append(errs, schema.Check(operation["value"], path, crd.Strictness{Fractions: w.resource.DecodedFirst})...)
-			filled = schema.FillNumbers(operation["value"], false) || filled
+			changed = schema.Normalize(operation["value"], false) || changed
 		}
 	}
-	return errs, filled
+	return errs, changed
 }
 
 // warnOfLostFields names what v1beta1 accepts and the stored version has no place for.
@@ -166,19 +168,19 @@ func (w *write) warnOfLostFields(object map[string]any) {
 	}
 }
 
-// FillingConvertor defaults the numbers in the result of a server-side apply, as it is given its Go type.
-type FillingConvertor struct {
+// NormalizingConvertor normalizes the result of a server-side apply, as it is given its Go type.
+type NormalizingConvertor struct {
 	runtime.ObjectConvertor
 	// Definitions is by kind.
 	Definitions map[string]*crd.Definition
 }
 
 // ConvertToVersion implements runtime.ObjectConvertor.
-func (c FillingConvertor) ConvertToVersion(in runtime.Object, to runtime.GroupVersioner) (runtime.Object, error) {
+func (c NormalizingConvertor) ConvertToVersion(in runtime.Object, to runtime.GroupVersioner) (runtime.Object, error) {
 	if merged, ok := in.(*unstructured.Unstructured); ok {
 		kind := merged.GroupVersionKind()
 		if definition := c.Definitions[kind.Kind]; definition != nil && definition.Version(kind.Version) != nil {
-			definition.Version(kind.Version).Schema.Root.FillNumbers(merged.Object, false)
+			definition.Version(kind.Version).Schema.Root.Normalize(merged.Object, false)
 		}
 	}
 	return c.ObjectConvertor.ConvertToVersion(in, to)

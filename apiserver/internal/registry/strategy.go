@@ -146,7 +146,7 @@ func (s strategy[T]) checkSchema(ctx context.Context, object runtime.Object, sta
 		return field.ErrorList{field.InternalError(path, err)}
 	}
 	delete(document, "status")
-	return root.Check(document, path, crd.Strictness{})
+	return root.Check(document, path, crd.Strictness{FromGoType: true})
 }
 
 func (s strategy[T]) WarningsOnCreate(_ context.Context, object runtime.Object) []string {

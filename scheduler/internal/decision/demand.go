@@ -37,6 +37,9 @@ type request struct {
 
 func demandOf(w *kueue.Workload) *demand {
 	d := &demand{sets: make([]podSet, len(w.Spec.PodSets))}
+	if len(d.sets) == 0 {
+		d.flaw = "it has no pod sets"
+	}
 	for i := range w.Spec.PodSets {
 		spec := &w.Spec.PodSets[i]
 		count := remainingPods(w, spec)

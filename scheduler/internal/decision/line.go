@@ -103,9 +103,9 @@ func (l *line) sendScout(c *crowd) {
 	}
 }
 
-// wake has the parked Workloads tried again.
-func (l *line) wake() {
-	if l.parkedCount <= smallBacklog {
+// wake has the parked Workloads tried again. A queue that has its tree to itself is in no race.
+func (l *line) wake(hasRivals bool) {
+	if hasRivals && l.parkedCount <= smallBacklog {
 		l.wakeAll()
 		return
 	}

@@ -61,19 +61,20 @@ type head struct {
 // run follows Kueue, where Workloads that are not parked get the first go at freed quota. But a newcomer
 // must not get ahead of those parked in its own queue, so such a queue wakes at once.
 func (c *cycle) run(room bool) {
+	hasRivals := len(c.tree.queues) > 1
 	if room {
 		for _, q := range c.tree.queues {
 			if q.isStrict() {
 				q.line.wakeAll() // It has parked ones only if its strategy was changed.
 			} else if len(q.line.newcomers) > 0 {
-				q.line.wake()
+				q.line.wake(hasRivals)
 			}
 		}
 	}
 	rested := c.runRounds()
 	if rested && room {
 		for _, q := range c.tree.queues {
-			q.line.wake()
+			q.line.wake(hasRivals)
 		}
 		rested = c.runRounds()
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // Lifecycle admits new objects only to live namespaces, and protects the default one.
-// It reads the store, where Kubernetes' plugin needs an informer and a client.
+// It reads the registry, where Kubernetes' plugin needs an informer and a client.
 type Lifecycle struct{ Namespaces rest.Getter }
 
 var _ admission.ValidationInterface = Lifecycle{}
@@ -36,9 +36,15 @@ func (l Lifecycle) Validate(ctx context.Context, a admission.Attributes, _ admis
 		return nil
 	}
 	// The request's own info would put its resource into a not-found error.
-	namespace, err := l.Namespaces.Get(request.WithRequestInfo(ctx, &request.RequestInfo{Resource: "namespaces"}), a.GetNamespace(), &metav1.GetOptions{})
-	if err != nil || namespace.(*corev1.Namespace).DeletionTimestamp == nil {
-		return err
+	ctx = request.WithRequestInfo(ctx, &request.RequestInfo{Resource: "namespaces"})
+	// The watch cache is enough for a yes: the namespace controller removes what slips in late.
+	for _, resourceVersion := range []string{"0", ""} {
+		namespace, err := l.Namespaces.Get(ctx, a.GetNamespace(), &metav1.GetOptions{ResourceVersion: resourceVersion})
+		if err == nil && namespace.(*corev1.Namespace).DeletionTimestamp == nil {
+			return nil
+		} else if err != nil && resourceVersion == "" {
+			return err
+		}
 	}
 	refusal := apierrors.NewForbidden(a.GetResource().GroupResource(), a.GetName(), fmt.Errorf("namespace %s is being terminated", a.GetNamespace()))
 	refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: corev1.NamespaceTerminatingCause, Field: "metadata.namespace"}}
