@@ -71,13 +71,23 @@ func Select(patterns []string) ([]string, error) {
 	}), nil
 }
 
-// Run runs the named controllers until ctx ends.
-func Run(ctx context.Context, names []string, c client.Client, cache *client.Cache, recorder *events.Recorder, queues queuestatus.Source) error {
-	env := reconcile.Env{Client: c, Cache: cache, Events: recorder, Queues: queues}
+// Config is what the controllers work with.
+type Config struct {
+	// Names is the result of Select.
+	Names  []string
+	Client client.Client
+	Cache  *client.Cache
+	Events *events.Recorder
+	Queues queuestatus.Source
+}
+
+// Run runs the controllers until ctx ends.
+func (config Config) Run(ctx context.Context) error {
+	env := reconcile.Env{Client: config.Client, Cache: config.Cache, Events: config.Events, Queues: config.Queues}
 	var running sync.WaitGroup
 	for _, c := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", c.name)
-		if !slices.Contains(names, c.name) {
+		if !slices.Contains(config.Names, c.name) {
 			log.Info("Controller is turned off")
 			continue
 		}

@@ -134,12 +134,10 @@ func (t *term) runEvents(context.Context) (runFunc, error) {
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
-	t.scheduler = scheduler.New(t.client, t.cache, t.recorder)
+	t.scheduler = scheduler.New(scheduler.Config{Client: t.client, Cache: t.cache, Events: t.recorder})
 	return t.scheduler.Run, nil
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {
-	return func(ctx context.Context) error {
-		return controllers.Run(ctx, t.controllers, t.client, t.cache, t.recorder, t.scheduler)
-	}, nil
+	return controllers.Config{Names: t.controllers, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
 }

@@ -36,14 +36,21 @@ type Scheduler struct {
 	listeners []func(client.Key)
 }
 
+// Config is what a Scheduler works with.
+type Config struct {
+	Client client.Client
+	Cache  *client.Cache
+	Events *events.Recorder
+}
+
 // New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
 // decision already sees every stored reservation.
-func New(c client.Client, cache *client.Cache, recorder *events.Recorder) *Scheduler {
+func New(config Config) *Scheduler {
 	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState()}
-	s.writer = newWriter(c, recorder, func(write *decision.Write, failure decision.Failure) {
+	s.writer = newWriter(config.Client, config.Events, func(write *decision.Write, failure decision.Failure) {
 		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
 	})
-	cache.Listen(func(changes []client.Change) {
+	config.Cache.Listen(func(changes []client.Change) {
 		s.inbox.put(func() {
 			for _, change := range changes {
 				if change.New == nil {

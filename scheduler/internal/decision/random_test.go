@@ -1,0 +1,339 @@
+package decision_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/scheduler/internal/decision"
+)
+
+var seeds = flag.Uint64("seeds", 200, "how many random histories to check")
+
+// TestInvariants plays random histories in which changes arrive late, and writes are refused, lost, or
+// stored long after they timed out. It checks the first four invariants of docs/architecture.md: 1 and 2
+// after every step, and 3 and 4, which speak of rest, on bringing the system to rest. One seed in three
+// does that after every step, and the others let work pile up in between.
+func TestInvariants(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld()}
+			for i := range 2 {
+				h.putFlavor(i)
+			}
+			for i := range 4 {
+				h.putQueue(i)
+			}
+			for step := 1; step <= 120; step++ {
+				h.act()
+				h.deliver(h.IntN(len(h.undelivered) + 1))
+				h.decide(h.IntN(3))
+				h.resolveSome()
+				if seed%3 == 0 || step%30 == 0 {
+					h.comeToRest()
+					h.checkNothingFits()
+				}
+			}
+			// A restart tries every Workload, and so finds causes that changed while they were parked.
+			h.restart()
+			h.comeToRest()
+			h.restart()
+			require.Zero(t, h.decide(1000), "a second restart rewrites nothing")
+		})
+	}
+}
+
+type history struct {
+	*testing.T
+	*rand.Rand
+	*world
+	// inFlight have not returned. undecided have timed out, and may still be stored.
+	inFlight, undecided []*decision.Write
+}
+
+func pick[T any](h *history, options ...T) T { return options[h.IntN(len(options))] }
+
+func (h *history) amount(n int) *resource.Quantity {
+	return resource.NewQuantity(int64(h.IntN(n)), resource.DecimalSI)
+}
+
+func (h *history) quotas(most int, limited bool) []kueue.ResourceGroup {
+	group := kueue.ResourceGroup{CoveredResources: []corev1.ResourceName{"cpu", "gpu"}}
+	for _, name := range pick(h, []kueue.ResourceFlavorReference{"f0"}, []kueue.ResourceFlavorReference{"f0", "f1"}, []kueue.ResourceFlavorReference{"f1", "f0"}) {
+		flavor := kueue.FlavorQuotas{Name: name}
+		for _, name := range group.CoveredResources {
+			quota := kueue.ResourceQuota{Name: name, NominalQuota: *h.amount(most)}
+			if limited && h.IntN(3) == 0 {
+				quota.BorrowingLimit = h.amount(5)
+			}
+			if limited && h.IntN(3) == 0 {
+				quota.LendingLimit = h.amount(int(quota.NominalQuota.Value()) + 1)
+			}
+			flavor.Resources = append(flavor.Resources, quota)
+		}
+		group.Flavors = append(group.Flavors, flavor)
+	}
+	return []kueue.ResourceGroup{group}
+}
+
+func (h *history) putFlavor(i int) {
+	name := fmt.Sprint("f", i)
+	h.put(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: kueue.ResourceFlavorSpec{NodeLabels: map[string]string{"pool": name}}})
+}
+
+func (h *history) putQueue(i int) {
+	name, cohort := fmt.Sprint("q", i), pick[kueue.CohortReference](h, "", "c0", "c0", "c1", "c2")
+	spec := kueue.ClusterQueueSpec{
+		CohortName: cohort, ResourceGroups: h.quotas(9, cohort != ""), NamespaceSelector: &metav1.LabelSelector{},
+		QueueingStrategy:  pick(h, kueue.BestEffortFIFO, kueue.BestEffortFIFO, kueue.StrictFIFO),
+		FlavorFungibility: &kueue.FlavorFungibility{WhenCanBorrow: pick(h, kueue.MayStopSearch, kueue.TryNextFlavor)},
+	}
+	if h.IntN(10) == 0 {
+		spec.StopPolicy = new(kueue.Hold)
+	}
+	h.put(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
+	h.put(&kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(name)}})
+}
+
+func (h *history) newWorkload() *kueue.Workload {
+	w := &kueue.Workload{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("w", h.IntN(60))},
+		Spec:       kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(fmt.Sprint("q", h.IntN(4))), Priority: new(h.Int32N(3))},
+	}
+	for i := range pick(h, 1, 1, 1, 2) {
+		set := kueue.PodSet{Name: kueue.PodSetReference(fmt.Sprint("s", i)), Count: 1 + h.Int32N(3)}
+		set.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": *h.amount(3), "gpu": *h.amount(2)}}}}
+		if i == 0 && h.IntN(5) == 0 {
+			set.MinCount = new(int32(1))
+		}
+		if h.IntN(5) == 0 {
+			set.Template.Spec.NodeSelector = map[string]string{"pool": pick(h, "f0", "f1")}
+		}
+		w.Spec.PodSets = append(w.Spec.PodSets, set)
+	}
+	return w
+}
+
+// act is one thing that a user or the machine does.
+func (h *history) act() {
+	fresh := h.newWorkload()
+	existing := get[*kueue.Workload](h.stored, namespace, fresh.Name)
+	switch choice := h.IntN(100); {
+	case choice < 4:
+		h.putQueue(h.IntN(4))
+	case choice < 9:
+		parent := pick[kueue.CohortReference](h, "", "root", "root", "c0", "c1")
+		h.put(&kueue.Cohort{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", h.IntN(3))}, Spec: kueue.CohortSpec{ParentName: parent, ResourceGroups: h.quotas(4, parent != "")}})
+	case choice < 13:
+		h.putFlavor(h.IntN(2))
+	case choice < 15:
+		h.deleteConfiguration()
+	case choice < 17:
+		h.restart()
+		h.inFlight, h.undecided = nil, nil
+	case choice < 22:
+		h.now = h.now.Add(time.Second)
+	case existing == nil:
+		h.put(fresh)
+	case choice < 50:
+		h.delete(existing)
+	case choice < 75 && !hasCondition(existing, "Finished"):
+		h.finish(existing)
+	case choice < 85 && existing.Status.Admission != nil:
+		h.release(existing)
+	case choice < 90 && isWaiting(existing):
+		h.adopt(existing.DeepCopy())
+	default:
+		existing = existing.DeepCopy()
+		existing.Spec.Priority = fresh.Spec.Priority
+		h.put(existing)
+	}
+}
+
+func (h *history) deleteConfiguration() {
+	var all []client.Object
+	for _, object := range list[client.Object](h.stored) {
+		switch object.(type) {
+		case *kueue.ClusterQueue, *kueue.LocalQueue, *kueue.Cohort, *kueue.ResourceFlavor:
+			all = append(all, object)
+		}
+	}
+	if len(all) > 0 {
+		h.delete(pick(h, all...))
+	}
+}
+
+// adopt writes a reservation that the scheduler did not decide, whatever the quota.
+func (h *history) adopt(w *kueue.Workload) {
+	w.Status.Admission = &kueue.Admission{ClusterQueue: kueue.ClusterQueueReference(w.Spec.QueueName)}
+	for _, set := range w.Spec.PodSets {
+		w.Status.Admission.PodSetAssignments = append(w.Status.Admission.PodSetAssignments, kueue.PodSetAssignment{
+			Name: set.Name, Count: new(set.Count), Flavors: map[corev1.ResourceName]kueue.ResourceFlavorReference{"cpu": "f1"},
+			ResourceUsage: corev1.ResourceList{"cpu": *resource.NewQuantity(perPod(set, "cpu")*int64(set.Count), resource.DecimalSI)},
+		})
+	}
+	h.write(w)
+}
+
+// holders is who holds quota for all that the scheduler can know: by a stored admission, or by one that may yet be.
+func (h *history) holders() (holders []*kueue.Workload, used charges) {
+	for _, w := range list[*kueue.Workload](h.seen) {
+		for _, write := range slices.Concat(h.inFlight, h.undecided) {
+			if write.Admits() && write.Workload.Name == w.Name && write.Workload.ResourceVersion == w.ResourceVersion {
+				w = write.Workload
+			}
+		}
+		if w.Status.Admission != nil && !hasCondition(w, "Finished") {
+			holders, used = append(holders, w), used.plus(string(w.Status.Admission.ClusterQueue), heldBy(w))
+		}
+	}
+	return holders, used
+}
+
+// decide asks for writes, checks invariants 1 and 2, and returns how many there were.
+func (h *history) decide(explanations int) int {
+	writes := append(h.state.Decide(h.now), h.state.Explain(h.now, explanations)...)
+	r := newRecount(h.seen)
+	for _, write := range writes {
+		if w := write.Workload; write.Admits() && !slices.Contains(h.undecided, write) {
+			queue := string(w.Status.Admission.ClusterQueue)
+			_, used := h.holders()
+			require.True(h, isWaiting(get[*kueue.Workload](h.seen, namespace, w.Name)), "%s was not waiting", w.Name)
+			require.True(h, r.isActive(get[*kueue.ClusterQueue](h.seen, "", queue)), "%s is admitted to an inactive queue", w.Name)
+			require.True(h, r.allows(used, queue, heldBy(w)), "invariant 1: %s passes a limit", w.Name)
+		}
+		h.inFlight = append(h.inFlight, write)
+	}
+	h.checkUsage(r)
+	return len(writes)
+}
+
+func (h *history) checkUsage(r recount) {
+	holders, used := h.holders()
+	for _, q := range r.queues {
+		status := h.state.ClusterQueue(q.Name).Status
+		count := len(slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return string(w.Spec.QueueName) != q.Name }))
+		require.EqualValues(h, count, status.ReservingWorkloads, "invariant 2: reservations in %s", q.Name)
+		for _, flavor := range status.FlavorsReservation {
+			for _, usage := range flavor.Resources {
+				at := cell{string(flavor.Name), string(usage.Name)}
+				require.Equal(h, used[q.Name][at], usage.Total.Value(), "invariant 2: %v in %s", at, q.Name)
+			}
+		}
+		if local := h.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: q.Name}); local.UID != "" {
+			require.EqualValues(h, count, local.Status.ReservingWorkloads, "invariant 2: reservations in LocalQueue %s", q.Name)
+		}
+	}
+}
+
+// resolveSome ends some writes, in any order and in every way.
+func (h *history) resolveSome() {
+	for len(h.inFlight) > 0 && h.IntN(4) > 0 {
+		i := h.IntN(len(h.inFlight))
+		write := h.inFlight[i]
+		h.inFlight = slices.Delete(h.inFlight, i, i+1)
+		switch h.IntN(8) {
+		case 0:
+			h.state.Failed(write, decision.Failure{Refused: true}, h.now)
+			continue
+		case 1:
+			h.state.Failed(write, decision.Failure{}, h.now)
+		case 2:
+			h.commit(write)
+			h.state.Failed(write, decision.Failure{}, h.now)
+		default:
+			h.commit(write)
+		}
+		// Until its result has been delivered, even a stored write is only a possibility to the scheduler.
+		h.undecided = append(h.undecided, write)
+	}
+	if len(h.undecided) > 0 && h.IntN(3) == 0 {
+		h.commit(pick(h, h.undecided...))
+	}
+}
+
+// comeToRest checks invariant 3: with no new input and no more faults, writes stop.
+func (h *history) comeToRest() {
+	for range 20 {
+		for _, write := range h.inFlight {
+			h.commit(write)
+		}
+		h.inFlight, h.undecided = nil, append(h.undecided, h.inFlight...)
+		h.now = h.now.Add(time.Hour)
+		h.deliver(len(h.undelivered))
+		if h.decide(1000) == 0 && h.state.NextRetry().IsZero() {
+			h.undecided = nil
+			return
+		}
+	}
+	h.Fatal("invariant 3: writes do not stop")
+}
+
+// checkNothingFits checks invariant 4, and that every waiting Workload says why it waits.
+func (h *history) checkNothingFits() {
+	r, lines := newRecount(h.seen), map[string][]*kueue.Workload{}
+	for _, w := range list[*kueue.Workload](h.seen) {
+		if isWaiting(w) {
+			require.True(h, meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved), "%s has no reason", w.Name)
+			if get[*kueue.LocalQueue](h.seen, namespace, string(w.Spec.QueueName)) != nil {
+				lines[string(w.Spec.QueueName)] = append(lines[string(w.Spec.QueueName)], w)
+			}
+		}
+	}
+	queues := slices.DeleteFunc(slices.Clone(r.queues), func(q *kueue.ClusterQueue) bool { return !r.isActive(q) || lines[q.Name] == nil })
+	for _, q := range queues {
+		slices.SortFunc(lines[q.Name], func(a, b *kueue.Workload) int {
+			return cmp.Or(cmp.Compare(*b.Spec.Priority, *a.Spec.Priority), cmp.Compare(a.Annotations["sluice.dev/queued-at"], b.Annotations["sluice.dev/queued-at"]))
+		})
+		if q.Spec.QueueingStrategy == kueue.StrictFIFO {
+			lines[q.Name] = lines[q.Name][:1]
+		}
+	}
+	for _, q := range queues {
+		h.checkLine(r, q, queues, lines)
+	}
+}
+
+func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.ClusterQueue, lines map[string][]*kueue.Workload) {
+	_, used := h.holders()
+	// No StrictFIFO head claims more than all of its options together.
+	claimed := used
+	for _, other := range queues {
+		if other != q && other.Spec.QueueingStrategy == kueue.StrictFIFO {
+			for _, option := range options(other, lines[other.Name][0].Spec.PodSets) {
+				claimed = claimed.plus(other.Name, option)
+			}
+		}
+	}
+	fits := func(c charges, option map[cell]int64) bool {
+		for at, n := range option {
+			if n > 0 && r.isOverdrawn(c, q.Name, at) {
+				return false
+			}
+		}
+		return r.allows(c, q.Name, option)
+	}
+	for _, w := range lines[q.Name] {
+		fitting := slices.DeleteFunc(options(q, w.Spec.PodSets), func(option map[cell]int64) bool { return !fits(used, option) })
+		if slices.ContainsFunc(fitting, func(option map[cell]int64) bool { return !fits(claimed, option) }) {
+			return // It may be held by a claim, and then those behind it are not tried.
+		}
+		// Kueue's search is greedy across pod sets, so it may miss a mix of flavors that would fit.
+		if len(w.Spec.PodSets) == 1 || len(q.Spec.ResourceGroups[0].Flavors) == 1 {
+			require.Empty(h, fitting, "invariant 4: %s fits in %s", w.Name, q.Name)
+		}
+	}
+}

@@ -1,0 +1,207 @@
+package decision_test
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// This file is the judge of the random tests. It recounts from the objects, in whole units and by plain
+// recursion, and shares no code with the scheduler.
+
+type cell struct{ flavor, resource string }
+
+// charges is usage by ClusterQueue.
+type charges map[string]map[cell]int64
+
+func (c charges) plus(queue string, more map[cell]int64) charges {
+	sum := charges{queue: {}}
+	for name, used := range c {
+		sum[name] = map[cell]int64{}
+		for at, n := range used {
+			sum[name][at] = n
+		}
+	}
+	for at, n := range more {
+		sum[queue][at] += n
+	}
+	return sum
+}
+
+func hasCondition(w *kueue.Workload, conditionType string) bool {
+	for _, c := range w.Status.Conditions {
+		if c.Type == conditionType && c.Status == "True" {
+			return true
+		}
+	}
+	return false
+}
+
+func isWaiting(w *kueue.Workload) bool {
+	return w.Status.Admission == nil && !hasCondition(w, "Finished")
+}
+
+// heldBy goes by the pods that were admitted, so that it also checks the admission's own sums.
+func heldBy(w *kueue.Workload) map[cell]int64 {
+	held := map[cell]int64{}
+	for i, set := range w.Status.Admission.PodSetAssignments {
+		for name, flavor := range set.Flavors {
+			held[cell{string(flavor), string(name)}] += perPod(w.Spec.PodSets[i], name) * int64(*set.Count)
+		}
+	}
+	return held
+}
+
+func perPod(set kueue.PodSet, name corev1.ResourceName) int64 {
+	return set.Template.Spec.Containers[0].Resources.Requests.Name(name, "").Value()
+}
+
+// member is a ClusterQueue or a cohort.
+type member struct {
+	name    string
+	isQueue bool
+}
+
+type recount struct {
+	queues  []*kueue.ClusterQueue
+	cohorts []*kueue.Cohort
+	all     objects
+}
+
+func newRecount(all objects) recount {
+	return recount{queues: list[*kueue.ClusterQueue](all), cohorts: list[*kueue.Cohort](all), all: all}
+}
+
+func (r recount) spec(m member) (parent string, groups []kueue.ResourceGroup) {
+	if m.isQueue {
+		spec := get[*kueue.ClusterQueue](r.all, "", m.name).Spec
+		return string(spec.CohortName), spec.ResourceGroups
+	}
+	if cohort := get[*kueue.Cohort](r.all, "", m.name); cohort != nil {
+		return string(cohort.Spec.ParentName), cohort.Spec.ResourceGroups
+	}
+	return "", nil
+}
+
+// path leads from a queue to its root. It is nil if it runs into a cycle.
+func (r recount) path(queue string) []member {
+	path := []member{{queue, true}}
+	for {
+		parent, _ := r.spec(path[len(path)-1])
+		if parent == "" {
+			return path
+		}
+		if slices.Contains(path, member{name: parent}) {
+			return nil
+		}
+		path = append(path, member{name: parent})
+	}
+}
+
+func (r recount) limits(m member, at cell) (quota kueue.ResourceQuota) {
+	_, groups := r.spec(m)
+	for _, group := range groups {
+		for _, flavor := range group.Flavors {
+			for _, q := range flavor.Resources {
+				if (cell{string(flavor.Name), string(q.Name)}) == at {
+					return q
+				}
+			}
+		}
+	}
+	return quota
+}
+
+// totals returns what a member has to give out and what is drawn on it, and the part of each that its parent sees.
+func (r recount) totals(m member, at cell, c charges) (has, drawn, lends, draws int64) {
+	limits := r.limits(m, at)
+	has = limits.NominalQuota.Value()
+	var children []member
+	for _, q := range r.queues {
+		children = append(children, member{q.Name, true})
+	}
+	for _, cohort := range r.cohorts {
+		children = append(children, member{name: cohort.Name})
+	}
+	for _, child := range children {
+		if parent, _ := r.spec(child); !m.isQueue && parent == m.name {
+			_, _, lent, drew := r.totals(child, at, c)
+			has, drawn = has+lent, drawn+drew
+		}
+	}
+	if m.isQueue {
+		drawn = c[m.name][at]
+	}
+	lends = has
+	if limits.LendingLimit != nil {
+		lends = min(has, limits.LendingLimit.Value())
+	}
+	return has, drawn, lends, max(0, drawn-(has-lends))
+}
+
+// allows reports whether more usage leaves within its limits every member that it draws on.
+func (r recount) allows(c charges, queue string, more map[cell]int64) bool {
+	path, after := r.path(queue), c.plus(queue, more)
+	for at := range more {
+		for i, m := range path {
+			_, before, _, _ := r.totals(m, at, c)
+			has, drawn, _, _ := r.totals(m, at, after)
+			limit := r.limits(m, at).BorrowingLimit
+			if drawn > before && (i == len(path)-1 && drawn > has || limit != nil && drawn > has+limit.Value()) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// isOverdrawn reports whether a lowered quota or an adopted reservation has left the queue's tree past
+// a limit. Kueue then also holds back quota that the queue keeps for itself.
+func (r recount) isOverdrawn(c charges, queue string, at cell) bool {
+	path := r.path(queue)
+	for i, m := range path {
+		has, drawn, _, _ := r.totals(m, at, c)
+		if limit := r.limits(m, at).BorrowingLimit; i == len(path)-1 && drawn > has || limit != nil && drawn > has+limit.Value() {
+			return true
+		}
+	}
+	return false
+}
+
+func (r recount) isActive(q *kueue.ClusterQueue) bool {
+	for _, group := range q.Spec.ResourceGroups {
+		for _, flavor := range group.Flavors {
+			if get[*kueue.ResourceFlavor](r.all, "", string(flavor.Name)) == nil {
+				return false
+			}
+		}
+	}
+	return q.Spec.StopPolicy == nil && r.path(q.Name) != nil
+}
+
+// options lists every usage with which a queue could admit a Workload. The queues have one resource group.
+func options(q *kueue.ClusterQueue, sets []kueue.PodSet) []map[cell]int64 {
+	if len(sets) == 0 {
+		return []map[cell]int64{{}}
+	}
+	var all []map[cell]int64
+	set, least := sets[0], sets[0].Count
+	if set.MinCount != nil {
+		least = *set.MinCount
+	}
+	for _, flavor := range q.Spec.ResourceGroups[0].Flavors {
+		if pool := set.Template.Spec.NodeSelector["pool"]; pool != "" && pool != string(flavor.Name) {
+			continue
+		}
+		for count := least; count <= set.Count; count++ {
+			for _, option := range options(q, sets[1:]) {
+				for name := range set.Template.Spec.Containers[0].Resources.Requests {
+					option[cell{string(flavor.Name), string(name)}] += perPod(set, name) * int64(count)
+				}
+				all = append(all, option)
+			}
+		}
+	}
+	return all
+}

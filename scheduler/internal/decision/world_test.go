@@ -1,0 +1,129 @@
+package decision_test
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/workload"
+	"sluice.dev/sluice/scheduler/internal/decision"
+)
+
+const namespace = "default"
+
+// objects is a store's content at one revision.
+type objects map[client.Key]client.Object
+
+func get[T client.Object](all objects, namespace, name string) T {
+	object, _ := all[client.KeyFor[T](namespace, name)].(T)
+	return object
+}
+
+// list is sorted by name.
+func list[T client.Object](all objects) (found []T) {
+	for _, object := range all {
+		if typed, ok := object.(T); ok {
+			found = append(found, typed)
+		}
+	}
+	slices.SortFunc(found, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetUID(), b.GetUID()))
+	})
+	return found
+}
+
+// world is a State with a store around it. The test decides when each change reaches the State.
+type world struct {
+	state    *decision.State
+	now      time.Time
+	revision int
+	// stored is the truth, and seen is what the State has been told of it. undelivered leads from seen to stored.
+	stored, seen objects
+	undelivered  []client.Write
+}
+
+func newWorld() *world {
+	w := &world{state: decision.NewState(), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), stored: objects{}, seen: objects{}}
+	w.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+	return w
+}
+
+// put creates an object or replaces its spec.
+func (w *world) put(object client.Object) {
+	if old := w.stored[client.KeyOf(object)]; old != nil {
+		object.SetUID(old.GetUID())
+		object.SetGeneration(old.GetGeneration() + 1)
+	} else {
+		w.now = w.now.Add(time.Microsecond)
+		object.SetUID(types.UID(strconv.Itoa(w.revision)))
+		object.SetAnnotations(map[string]string{workload.QueuedAtAnnotation: w.now.Format(workload.QueuedAtLayout)})
+	}
+	w.write(object)
+}
+
+func (w *world) write(object client.Object) {
+	w.revision++
+	object.SetResourceVersion(strconv.Itoa(w.revision))
+	w.stored[client.KeyOf(object)] = object
+	w.undelivered = append(w.undelivered, client.Write{Object: object})
+}
+
+func (w *world) delete(object client.Object) {
+	delete(w.stored, client.KeyOf(object))
+	w.undelivered = append(w.undelivered, client.Write{Object: object, Deleted: true})
+}
+
+// commit is the compare-and-swap of a status write.
+func (w *world) commit(write *decision.Write) bool {
+	current := get[*kueue.Workload](w.stored, write.Workload.Namespace, write.Workload.Name)
+	if current == nil || current.ResourceVersion != write.Workload.ResourceVersion {
+		return false
+	}
+	if equality.Semantic.DeepEqual(current.Status, write.Workload.Status) {
+		panic("a write that changes nothing would never come back to settle itself")
+	}
+	w.write(write.Workload.DeepCopy())
+	return true
+}
+
+func (w *world) finish(wl *kueue.Workload) {
+	wl = wl.DeepCopy()
+	wl.Status.Conditions = append(wl.Status.Conditions, metav1.Condition{Type: kueue.WorkloadFinished, Status: metav1.ConditionTrue})
+	w.write(wl)
+}
+
+func (w *world) release(wl *kueue.Workload) {
+	wl = wl.DeepCopy()
+	wl.Status.Admission, wl.Status.Conditions = nil, nil
+	w.write(wl)
+}
+
+func (w *world) deliver(count int) {
+	for _, write := range w.undelivered[:count] {
+		if write.Deleted {
+			delete(w.seen, client.KeyOf(write.Object))
+			w.state.Delete(write.Object)
+		} else {
+			w.seen[client.KeyOf(write.Object)] = write.Object
+			w.state.Put(write.Object)
+		}
+	}
+	w.undelivered = w.undelivered[count:]
+}
+
+// restart loads a new State in the order of a map, as the real cache does.
+func (w *world) restart() {
+	w.state, w.seen, w.undelivered = decision.NewState(), maps.Clone(w.stored), nil
+	for _, object := range w.stored {
+		w.state.Put(object)
+	}
+}
