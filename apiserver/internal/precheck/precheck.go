@@ -146,7 +146,11 @@ func (w *write) checkOperations() (errs field.ErrorList, changed bool) {
 	for _, operation := range operations {
 		operation, _ := operation.(map[string]any)
 		pointer, _ := operation["path"].(string)
-		if schema, path := w.root.At(pointer); schema != nil && (operation["op"] == "add" || operation["op"] == "replace") {
+		switch schema, path := w.root.At(pointer); {
+		case schema == nil:
+		case operation["op"] == "remove" && schema.Type == "integer" && schema.Default != nil:
+			operation["op"], operation["value"], changed = "replace", schema.DefaultValue(), true
+		case operation["op"] == "add" || operation["op"] == "replace":
 			errs = append(errs, schema.Check(operation["value"], path, crd.Strictness{Fractions: w.resource.DecodedFirst})...)
 			changed = schema.Normalize(operation["value"], false) || changed
 		}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
+
+	"sluice.dev/sluice/e2e/internal/probe"
+)
+
+// idleTime lets a server finish starting before its idle memory is read.
+const idleTime = 5 * time.Second
+
+func loadCommand() *cobra.Command {
+	command := &cobra.Command{Use: "load", Short: "Measure Sluice and then Kueue, and print the ratios", Args: cobra.NoArgs}
+	count := command.Flags().IntP("count", "n", 3000, "Workloads in each of burst and churn")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *count < 1 {
+			return fmt.Errorf("--count must be at least 1, not %d", *count)
+		}
+		var figures [2]probe.Figures
+		for i, with := range []server{withSluice, withKueue} {
+			err := with(command.Context(), func(config *rest.Config, pids []int) (err error) {
+				time.Sleep(idleTime)
+				figures[i], err = probe.Load(command.Context(), config, *count, pids)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return printComparison(figures[0], figures[1])
+	}
+	return command
+}
+
+func printComparison(sluice, kueue probe.Figures) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "\tSluice\tKueue\tRatio")
+	more := func(name string, ours, theirs float64) {
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1fx\n", name, ours, theirs, ours/theirs)
+	}
+	less := func(name string, ours, theirs float64) {
+		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t1/%.1f\n", name, ours, theirs, theirs/ours)
+	}
+	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
+	more("Burst, admissions/s", sluice.Burst.PerSecond, kueue.Burst.PerSecond)
+	more("Churn, admissions/s", sluice.Churn.PerSecond, kueue.Churn.PerSecond)
+	less("Median latency, ms", ms(sluice.MedianLatency), ms(kueue.MedianLatency))
+	less("99th percentile latency, ms", ms(sluice.Latency99), ms(kueue.Latency99))
+	less("CPU for each in burst, ms", ms(sluice.Burst.CPUEach), ms(kueue.Burst.CPUEach))
+	less("CPU for each in churn, ms", ms(sluice.Churn.CPUEach), ms(kueue.Churn.CPUEach))
+	less("Idle RSS, MiB", sluice.IdleMiB, kueue.IdleMiB)
+	less("Peak RSS, MiB", sluice.PeakMiB, kueue.PeakMiB)
+	return table.Flush()
+}
