@@ -8,6 +8,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
   settings:
+    misspell:
+      ignore-rules: [creater] # A field of Kubernetes' API installer.
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -47,7 +47,7 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 	apply := []string{"apply", "--server-side", "--subresource=status", "--field-manager=kueue-admission", "--force-conflicts", "-f", "-"}
 	patch := []string{"patch", "workload", "holder", "--subresource=status", "--patch-file=/dev/stdin"}
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("f", "1")), workload("holder", "1"))
+	s.apply(flavor("f"), queues(cpuQuota("1")), workload("holder", "1"))
 	// One Workload goes through them all, so each also meets the field ownership that the others leave.
 	for _, way := range []struct {
 		name, input string
@@ -131,7 +131,7 @@ func TestKillUnderLoadLosesNothingAndPassesNoQuota(t *testing.T) {
 	t.Parallel()
 	const quota, rounds, perRound = 150, 3, 100
 	s := serve(t)
-	s.apply(flavor("f"), manifest("ClusterQueue", "name: q", "namespaceSelector: {}, "+cpuQuota("f", fmt.Sprint(quota))))
+	s.apply(flavor("f"), manifest("ClusterQueue", "name: q", "namespaceSelector: {}, "+cpuQuota(fmt.Sprint(quota))))
 	var acknowledged sync.Map
 	for round := range rounds {
 		namespace := fmt.Sprint("round", round)

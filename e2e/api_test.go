@@ -48,11 +48,11 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 func TestEveryKindOfPatch(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("f", "1")))
-	s.apply(manifest("ResourceFlavor", "name: f", "nodeLabels: {a: b}"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("f", "500m")))
+	s.apply(flavor("f"), queues(cpuQuota("1")))
+	s.apply(manifest("ResourceFlavor", "name: f", "nodeLabels: {a: b}"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("500m")))
 	const summary = "{.metadata.generation} {.spec.queueingStrategy} {.spec.resourceGroups[0].flavors[0].resources[0].nominalQuota}"
 	require.Equal(t, "2 StrictFIFO 500m", s.field("cq/q", summary))
-	s.apply(queues(cpuQuota("f", "2")))
+	s.apply(queues(cpuQuota("2")))
 	require.Equal(t, "3 BestEffortFIFO 2", s.field("cq/q", summary), "a field that is removed gets its default back")
 	s.kubectl("label", "cq", "q", "a=b")
 	s.kubectl("patch", "cq", "q", "--dry-run=server", "-p", `{"spec":{"queueingStrategy":"StrictFIFO"}}`)
@@ -88,8 +88,8 @@ func TestInvalidObjectsNameTheirField(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	for want, object := range map[string]string{
-		"spec.resourceGroups[0].flavors[0].resources[0].nominalQuota: Invalid value: \"4 Gi\"": manifest("ClusterQueue", "name: x", cpuQuota("f", "4 Gi")),
-		"nominalQuota: Invalid value: \"1e999999999\": must have an exponent":                  manifest("ClusterQueue", "name: x", cpuQuota("f", `"1e999999999"`)),
+		"spec.resourceGroups[0].flavors[0].resources[0].nominalQuota: Invalid value: \"4 Gi\"": manifest("ClusterQueue", "name: x", cpuQuota("4 Gi")),
+		"nominalQuota: Invalid value: \"1e999999999\": must have an exponent":                  manifest("ClusterQueue", "name: x", cpuQuota(`"1e999999999"`)),
 		"spec.queueingStrategy: Unsupported value":                                             manifest("ClusterQueue", "name: x", "queueingStrategy: LIFO"),
 		"spec.cohort: Invalid value":                                                           v1beta1(manifest("ClusterQueue", "name: x", "cohort: A B")),
 		"containers[0].resources.requests[cpu]: Invalid value: \"-4\": must not be negative":   workload("x", "-4"),
@@ -111,7 +111,7 @@ func TestInvalidObjectsNameTheirField(t *testing.T) {
 func TestImmutableFields(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("f", "1")), workload("w", "1"))
+	s.apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
 	s.awaitAdmitted("w")
 	for want, args := range map[string][]string{
 		"spec.clusterQueue":    {"lq/q", "-p", "spec: {clusterQueue: other}"},

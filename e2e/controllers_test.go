@@ -10,7 +10,7 @@ import (
 func TestInactiveQueueSaysWhyAndRecovers(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(queues("cohortName: a, "+cpuQuota("f", "1")), workload("w", "1"))
+	s.apply(queues("cohortName: a, "+cpuQuota("1")), workload("w", "1"))
 	s.await("cq/q", activeReason, "FlavorNotFound")
 	s.await("lq/q", activeReason, "ClusterQueueIsInactive")
 	s.await("workload/w", waitMessage, "ClusterQueue q is inactive")
@@ -28,7 +28,7 @@ func TestInactiveQueueSaysWhyAndRecovers(t *testing.T) {
 func TestFinalizersHoldWhatIsInUse(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("f", "2")), workload("w", "1"))
+	s.apply(flavor("f"), queues(cpuQuota("2")), workload("w", "1"))
 	s.awaitAdmitted("w")
 	s.kubectl("delete", "--wait=false", "rf/f", "cq/q")
 	s.apply(workload("late", "1"))
@@ -49,7 +49,7 @@ func TestDeletingANamespaceRemovesItsContents(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	s.kubectl("create", "namespace", "team")
-	s.apply(flavor("f"), queues(cpuQuota("f", "1")))
+	s.apply(flavor("f"), queues(cpuQuota("1")))
 	s.pipe(manifest("LocalQueue", "name: q, finalizers: [example.com/hold]", "clusterQueue: q")+"---\n"+workload("w", "1"), "-n", "team", "apply", "-f", "-")
 	s.kubectl("-n", "team", "wait", "--for=condition=Admitted", "--timeout=1m", "workload/w")
 	s.apply(workload("next", "1"))

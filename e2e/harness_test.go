@@ -161,8 +161,9 @@ func v1beta1(manifest string) string { return strings.Replace(manifest, "v1beta2
 
 func flavor(name string) string { return manifest("ResourceFlavor", "name: "+name, "") }
 
-func cpuQuota(flavor, cpu string) string {
-	return fmt.Sprintf("resourceGroups: [{coveredResources: [cpu], flavors: [{name: %s, resources: [{name: cpu, nominalQuota: %s}]}]}]", flavor, cpu)
+// cpuQuota is of the flavor f.
+func cpuQuota(cpu string) string {
+	return fmt.Sprintf("resourceGroups: [{coveredResources: [cpu], flavors: [{name: f, resources: [{name: cpu, nominalQuota: %s}]}]}]", cpu)
 }
 
 // queues is a ClusterQueue and a LocalQueue, both named q.

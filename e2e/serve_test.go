@@ -102,7 +102,7 @@ func TestManifestsApplyWholeOrNotAtAll(t *testing.T) {
 	write := func(name, content string) {
 		require.NoError(t, os.WriteFile(filepath.Join(files, name), []byte(content), 0o600))
 	}
-	write("1.yaml", flavor("f")+"---\n"+queues(cpuQuota("f", "1"))+"---\n"+manifest("LocalQueue", "name: early, namespace: team", ""))
+	write("1.yaml", flavor("f")+"---\n"+queues(cpuQuota("1"))+"---\n"+manifest("LocalQueue", "name: early, namespace: team", ""))
 	write("3.json", `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"team"}}`)
 	for want, bad := range map[string]string{
 		"spec.stopPolicy: Unsupported value": manifest("LocalQueue", "name: x, namespace: team", "stopPolicy: Pause"),

@@ -47,7 +47,7 @@ func (c *Cache) Run(ctx context.Context) error {
 	for {
 		err := c.feed.Follow(ctx, c.revision, c.apply)
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // The error is the context's own.
 		}
 		// A process that was frozen for minutes can find its place in the history compacted.
 		klog.FromContext(ctx).Error(err, "Lost the history of changes; reading all objects again")

@@ -1,6 +1,7 @@
 package decision_test
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,10 +19,7 @@ type charges map[string]map[cell]int64
 func (c charges) plus(queue string, more map[cell]int64) charges {
 	sum := charges{queue: {}}
 	for name, used := range c {
-		sum[name] = map[cell]int64{}
-		for at, n := range used {
-			sum[name][at] = n
-		}
+		sum[name] = maps.Clone(used)
 	}
 	for at, n := range more {
 		sum[queue][at] += n

@@ -10,7 +10,7 @@ import (
 )
 
 // maxSearches bounds how often one Workload resumes its flavor search in a cycle. Searches of several
-// pod sets can wrap around out of step and never end together.
+// pod sets can wrap around out of step and never end together, which in Kueue blocks the queue.
 const maxSearches = 256
 
 // Decide admits all that can be admitted, and returns the writes to make, in order. Their quota is
