@@ -7,6 +7,8 @@ KUBERNETES_VERSION := 1.34.3
 KUEUE_VERSION = $(shell go list -m -f '{{.Version}}' sigs.k8s.io/kueue)
 
 TOOLS := hack/tools/go.mod hack/tools/go.sum
+# Without a version that it can parse, `kubectl version` fails.
+KUBECTL_STAMP = -X k8s.io/component-base/version.gitVersion=$(subst v0.,v1.,$(shell go list -C hack/tools -m -f '{{.Version}}' k8s.io/kubectl))
 
 ifeq ($(shell command -v go),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl/)
@@ -46,7 +48,7 @@ bin/sluice:
 	go build -o $@ .
 
 bin/kubectl bin/crdschema bin/exported: bin/%: $(TOOLS) hack/tools/%/main.go
-	go build -C hack/tools -o ../../$@ ./$*
+	go build -C hack/tools -ldflags '$(KUBECTL_STAMP)' -o ../../$@ ./$*
 
 bin/openapi-gen: $(TOOLS)
 	go build -C hack/tools -o ../../$@ k8s.io/kube-openapi/cmd/openapi-gen

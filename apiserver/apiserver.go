@@ -107,7 +107,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	config.AdmissionControl = lifecycle
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
 		return server.DefaultBuildHandlerChain(precheck.Filter{
-			Next: api, Resources: byName, Serializer: withoutProtobuf{s.codecs}, MaxBodySize: config.MaxRequestBodyBytes,
+			Next: api, Resources: byName, Scheme: s.scheme, Serializer: withoutProtobuf{s.codecs}, MaxBodySize: config.MaxRequestBodyBytes,
 		}, config)
 	}
 

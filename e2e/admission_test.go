@@ -46,6 +46,7 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 	released := `"conditions":[` + condition("QuotaReserved", "False", "Pending") + "," + condition("Admitted", "False", "NoReservation") + "]"
 	apply := []string{"apply", "--server-side", "--subresource=status", "--field-manager=kueue-admission", "--force-conflicts", "-f", "-"}
 	patch := []string{"patch", "workload", "holder", "--subresource=status", "--patch-file=/dev/stdin"}
+	const asLibraries = "omission after an apply of the admission"
 	s := serve(t)
 	s.apply(flavor("f"), queues(cpuQuota("1")), workload("holder", "1"))
 	// One Workload goes through them all, so each also meets the field ownership that the others leave.
@@ -53,7 +54,8 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 		name, input string
 		args        []string
 	}{
-		{"omission, as Kueue's libraries send it", status("v1beta2", released), apply},
+		{"omission", status("v1beta2", released), apply},
+		{asLibraries, status("v1beta2", released), apply},
 		{"merge patch", `{"status":{"admission":null}}`, append(patch, "--type=merge")},
 		{"omission of everything", status("v1beta2", ""), apply},
 		{"the condition alone", `{"status":{` + released + `}}`, patch},
@@ -62,6 +64,10 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 		t.Log(way.name)
 		s.awaitAdmitted("holder")
 		s.apply(strings.Replace(workload("next", "1"), "spec: {", "spec: {priority: 1, ", 1))
+		// An evicted Workload's owner first applies all that it has, the admission included.
+		if way.name == asLibraries {
+			s.pipe(status("v1beta2", `"admission":`+s.field("workload/holder", "{.status.admission}")+`,"conditions":`+s.field("workload/holder", "{.status.conditions}")), apply...)
+		}
 		s.warned(way.input, way.args...)
 		s.awaitAdmitted("next")
 		s.await("workload/holder", `{.status.admission}{.status.conditions[?(@.status=="True")].type}`, "")

@@ -90,12 +90,14 @@ func TestInvalidObjectsNameTheirField(t *testing.T) {
 	for want, object := range map[string]string{
 		"spec.resourceGroups[0].flavors[0].resources[0].nominalQuota: Invalid value: \"4 Gi\"": manifest("ClusterQueue", "name: x", cpuQuota("4 Gi")),
 		"nominalQuota: Invalid value: \"1e999999999\": must have an exponent":                  manifest("ClusterQueue", "name: x", cpuQuota(`"1e999999999"`)),
+		"Invalid value: \"1000E\": must be below 1000E":                                        workload("x", "1000E"),
 		"spec.queueingStrategy: Unsupported value":                                             manifest("ClusterQueue", "name: x", "queueingStrategy: LIFO"),
 		"spec.cohort: Invalid value":                                                           v1beta1(manifest("ClusterQueue", "name: x", "cohort: A B")),
 		"containers[0].resources.requests[cpu]: Invalid value: \"-4\": must not be negative":   workload("x", "-4"),
 		"spec.priority: Invalid value: \"high\": must be of type integer":                      manifest("Workload", "name: x", "priority: high"),
-		"value: Required value": "apiVersion: kueue.x-k8s.io/v1beta2\nkind: WorkloadPriorityClass\nmetadata: {name: x}",
-		"metadata.name":         flavor("Upper"),
+		"value: Required value":                                                                "apiVersion: kueue.x-k8s.io/v1beta2\nkind: WorkloadPriorityClass\nmetadata: {name: x}",
+		"containers[0].name: Required value":                                                   manifest("Workload", "name: x", "podSets: [{template: {spec: {containers: [{image: i}]}}}]"),
+		"metadata.name":                                                                        flavor("Upper"),
 	} {
 		for _, verb := range [][]string{{"create"}, {"apply", "--server-side"}} {
 			message := s.refused(object, append(verb, "-f", "-")...)
@@ -106,6 +108,24 @@ func TestInvalidObjectsNameTheirField(t *testing.T) {
 	require.Contains(t, s.refused(manifest("Cohort", "name: x", "parent: p"), "create", "-f", "-"), `unknown field "spec.parent"`)
 	require.Contains(t, s.refused(manifest("LocalQueue", "name: x, namespace: nowhere", ""), "create", "-f", "-"), `namespaces "nowhere" not found`)
 	require.Empty(t, s.kubectl("get", "cq,workloads,cohorts,rf,lq,workloadpriorityclasses", "-o", "name"))
+}
+
+func TestPatchesCannotLoseOrShrinkARequest(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	s.apply(queues(cpuQuota("1")), workload("w", "100"))
+	const cpu = "/spec/podSets/0/template/spec/containers/0/resources/requests/cpu"
+	for want, args := range map[string][]string{
+		"spec.podSets[0].template: Required": {"workload/w", "-p", "spec: {podSets: [{name: main, count: 2}]}"},
+		"template.spec.containers: Required": {"workload/w", "--type=json", "-p", "- {op: remove, path: /spec/podSets/0/template/spec/containers}"},
+		"nominalQuota: Required":             {"cq/q", "--type=json", "-p", "- {op: remove, path: /spec/resourceGroups/0/flavors/0/resources/0/nominalQuota}"},
+		"must be below 1000E": {"workload/w", "--type=json", "-p",
+			"[{op: add, path: /metadata/annotations/a, value: 1000E}, {op: move, from: /metadata/annotations/a, path: " + cpu + "}]"},
+	} {
+		require.Contains(t, s.refused("", append([]string{"patch"}, args...)...), want)
+	}
+	// A creation ignores the status, whatever it holds.
+	s.pipe(workload("other", "1")+"status: {resourceRequests: [{name: main, resources: {cpu: four}}]}", "create", "-f", "-")
 }
 
 func TestImmutableFields(t *testing.T) {
@@ -122,6 +142,12 @@ func TestImmutableFields(t *testing.T) {
 	} {
 		require.Regexp(t, regexp.QuoteMeta(want)+".*immutable", s.refused("", append([]string{"patch"}, args...)...))
 	}
+	release := "apiVersion: kueue.x-k8s.io/v1beta2\nkind: Workload\nmetadata: {name: w}\nstatus: {conditions: [" + condition("QuotaReserved", "False", "Pending") + "]}"
+	require.Contains(t, s.refused(release, "apply", "--server-side", "--subresource=status", "-f", "-"), `conflicts with "kueue-admission"`)
+	// A merge patch replaces the list of conditions, and the admission brings its own back.
+	s.kubectl("patch", "workload/w", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":[`+condition("PodsReady", "True", "Started")+`]}}`)
+	s.await("workload/w", "{.status.conditions[*].type}", "PodsReady QuotaReserved Admitted")
+
 	const rest = `{.metadata.annotations.sluice\.dev/queued-at} {.spec.priority} {.status.admission.clusterQueue}`
 	before := s.field("workload/w", rest)
 	s.pipe(workload("w", "1"), "replace", "-f", "-")

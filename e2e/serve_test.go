@@ -108,6 +108,7 @@ func TestManifestsApplyWholeOrNotAtAll(t *testing.T) {
 		"spec.stopPolicy: Unsupported value": manifest("LocalQueue", "name: x, namespace: team", "stopPolicy: Pause"),
 		`namespaces "nowhere" not found`:     manifest("LocalQueue", "name: x, namespace: nowhere", ""),
 		"spec.parent":                        manifest("Cohort", "name: x", "parent: p"),
+		"the limit is":                       manifest("Workload", "name: x", "podSets: [{template: {spec: {containers: [{name: c, image: "+strings.Repeat("x", 1<<21)+"}]}}}]"),
 		"no kind Job":                        "apiVersion: batch/v1\nkind: Job\nmetadata: {name: x}",
 		"is also in":                         flavor("f"),
 		"yaml: line":                         "kind: [\n}",
@@ -125,8 +126,15 @@ func TestManifestsApplyWholeOrNotAtAll(t *testing.T) {
 	s.awaitAdmitted("b")
 	s.await("cq/q", counts, "1 1 1 1")
 	s.kubectl("get", "lq", "early", "-n", "team")
-	const unchanged = "{.metadata.resourceVersion}"
+	const unchanged = "{.metadata.uid} {.metadata.generation} {.metadata.annotations} {.status}"
 	before := s.field("workload/b", unchanged)
 	s.crash("--manifests", files)
 	require.Equal(t, before, s.field("workload/b", unchanged))
+
+	// A stop in the middle of deleting a namespace must not keep the server from starting.
+	s.crash("--controllers=*,-namespace")
+	s.kubectl("delete", "--wait=false", "namespace", "team")
+	s.kubectl("delete", "lq", "early", "-n", "team")
+	s.crash("--manifests", files)
+	s.awaitGone("namespace/team")
 }

@@ -105,7 +105,11 @@ func resolve(config *rest.Config, manifests []Manifest) ([]target, error) {
 }
 
 func (t target) apply(ctx context.Context, dryRun []string) error {
-	if _, err := t.resource.Apply(ctx, t.name, t.Object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun}); err != nil {
+	_, err := t.resource.Apply(ctx, t.name, t.Object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
+	// Only a server that starts can finish deleting the namespace.
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		klog.FromContext(ctx).Info("Skipped, because its namespace is being deleted", "namespace", t.namespace)
+	} else if err != nil {
 		return t.errorf("%w", err)
 	}
 	return nil

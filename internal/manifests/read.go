@@ -2,19 +2,20 @@
 package manifests
 
 import (
-	stdjson "encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
@@ -47,54 +48,73 @@ func Read(paths []string) (all []Manifest, err error) {
 	return all, nil
 }
 
-func filesAt(root string) (files []string, err error) {
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return []string{root}, err
+func filesAt(path string) (files []string, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
 	}
-	err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return fmt.Errorf("%s: %w", root, err)
-		}
-		// Editors keep their drafts under hidden names, and a mounted ConfigMap a second copy of its files.
-		hidden := path != "." && strings.HasPrefix(entry.Name(), ".")
-		if hidden && entry.IsDir() {
-			return fs.SkipDir
-		}
-		if !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))) {
-			files = append(files, filepath.Join(root, path))
-		}
-		return nil
-	})
-	return files, err
-}
-
-func readFile(path string) (manifests []Manifest, err error) {
-	file, err := os.Open(path)
+	entries, err := os.ReadDir(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	const lookAhead = 4096
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), lookAhead)
+	for _, entry := range entries {
+		// Editors keep their drafts under hidden names, and a mounted ConfigMap a second copy of its files.
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		below, err := filesAt(filepath.Join(path, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, slices.DeleteFunc(below, func(file string) bool {
+			return !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(file)))
+		})...)
+	}
+	return files, nil
+}
+
+func readFile(path string) (manifests []Manifest, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := checkKeys(text); err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text))
 	for number := 1; ; number++ {
 		source := fmt.Sprintf("%s, document %d", path, number)
-		var text stdjson.RawMessage
-		if err := decoder.Decode(&text); errors.Is(err, io.EOF) {
+		var raw runtime.RawExtension
+		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
 			return manifests, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", source, err)
 		}
-		var document any
-		if len(text) > 0 {
-			if err := json.Unmarshal(text, &document); err != nil {
-				return nil, fmt.Errorf("%s: %w", source, err)
-			}
-		}
-		if document == nil {
+		if raw.Raw == nil {
 			continue
+		}
+		var document any
+		if err := json.Unmarshal(raw.Raw, &document); err != nil {
+			return nil, fmt.Errorf("%s: %w", source, err)
 		}
 		if manifests, err = appendObjects(manifests, source, document); err != nil {
 			return nil, err
+		}
+	}
+}
+
+// checkKeys finds a key that is repeated, as after a forgotten "---". Kubernetes' decoder would keep the
+// last object and drop the others. Errors of syntax are left to it.
+func checkKeys(text []byte) error {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(text))
+	for number := 1; ; number++ {
+		err := decoder.Decode(new(any))
+		if repeated, ok := errors.AsType[*yamlv3.TypeError](err); ok {
+			return fmt.Errorf("document %d: %s", number, repeated.Errors[0])
+		} else if err != nil {
+			return nil //nolint:nilerr // See above.
 		}
 	}
 }
@@ -109,10 +129,14 @@ func appendObjects(manifests []Manifest, source string, document any) (_ []Manif
 		return nil, m.errorf("it needs an apiVersion and a kind")
 	case strings.HasSuffix(m.Object.GetKind(), "List"):
 		items, isList := content["items"].([]any)
-		if !isList && content["items"] != nil {
-			return nil, m.errorf("its items are not a list")
+		if value, present := content["items"]; !present || value != nil && !isList {
+			return nil, m.errorf("a %s needs a list of items", m.Object.GetKind())
 		}
 		for i, item := range items {
+			// The API leaves the type out of the items of a typed list.
+			if item, ok := item.(map[string]any); ok && item["kind"] == nil && item["apiVersion"] == nil {
+				item["apiVersion"], item["kind"] = m.Object.GetAPIVersion(), strings.TrimSuffix(m.Object.GetKind(), "List")
+			}
 			if manifests, err = appendObjects(manifests, fmt.Sprintf("%s, item %d", source, i+1), item); err != nil {
 				return nil, err
 			}

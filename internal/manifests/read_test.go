@@ -41,6 +41,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON documents":            jsonA + "\n---\n" + jsonB,
 		"flow style":                "{apiVersion: v1, kind: Namespace, metadata: {name: a}}\n---\n" + yamlB,
 		"List":                      `{"apiVersion": "v1", "kind": "List", "items": [` + jsonA + "," + jsonB + "]}",
+		"typed list":                "apiVersion: v1\nkind: NamespaceList\nitems: [{metadata: {name: a}}, {metadata: {name: b}}]",
+		"anchors":                   "apiVersion: v1\nkind: List\nitems:\n- &a " + jsonA + "\n- <<: *a\n  metadata: {name: b}",
 		"empty List":                "apiVersion: v1\nkind: List\nitems: []\n---\n" + clean,
 		"output of kubectl get":     yamlA + "  uid: x\n  resourceVersion: '7'\n---\n" + yamlB,
 	} {
@@ -55,10 +57,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestErrorsNameFileAndDocument(t *testing.T) {
 	for content, want := range map[string]string{
-		"just text":                       "file.yaml, document 2: it is not an object",
-		"kind: Namespace":                 "file.yaml, document 2: it needs an apiVersion and a kind",
-		"apiVersion: v1\nkind: Namespace": "file.yaml, document 2: it needs a metadata.name",
-		"a:\n\tb: c":                      "file.yaml, document 2: error converting YAML",
+		yamlA + yamlB:                           `file.yaml, document 2: line 10: mapping key "apiVersion" already defined`,
+		"apiVersion: v1\nkind: List\nItems: []": "file.yaml, document 2: a List needs a list of items",
+		"just text":                             "file.yaml, document 2: it is not an object",
+		"kind: Namespace":                       "file.yaml, document 2: it needs an apiVersion and a kind",
+		"apiVersion: v1\nkind: Namespace":       "file.yaml, document 2: it needs a metadata.name",
+		"a:\n\tb: c":                            "file.yaml, document 2: error converting YAML",
 		"apiVersion: v1\nkind: List\nitems: [" + jsonB + ", 7]": "file.yaml, document 2, item 2: it is not an object",
 	} {
 		_, err := read(t, yamlA+"---\n"+content)
@@ -74,8 +78,12 @@ func TestFoldersAreReadInOrder(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
+	require.NoError(t, os.Symlink("2", filepath.Join(dir, "0")))
 	got, err := Read([]string{dir})
 	require.NoError(t, err)
-	require.Len(t, got, 2)
-	require.Equal(t, []string{"b", "a"}, []string{got[0].Object.GetName(), got[1].Object.GetName()})
+	var names []string
+	for _, m := range got {
+		names = append(names, m.Object.GetName())
+	}
+	require.Equal(t, []string{"a", "b", "a"}, names)
 }

@@ -49,6 +49,15 @@ func SetCondition(w *kueue.Workload, now time.Time, condition metav1.Condition) 
 	meta.SetStatusCondition(&w.Status.Conditions, condition)
 }
 
+// SetReserved makes the conditions say that the Workload has its admission.
+func SetReserved(w *kueue.Workload, now time.Time) {
+	SetCondition(w, now, metav1.Condition{
+		Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionTrue,
+		Reason: kueue.WorkloadQuotaReserved, Message: "Quota reserved in ClusterQueue " + string(w.Status.Admission.ClusterQueue),
+	})
+	SyncAdmitted(w, now)
+}
+
 // AdmittedIsCurrent reports whether the Admitted condition agrees with the reservation.
 func AdmittedIsCurrent(w *kueue.Workload) bool {
 	return Is(w, kueue.WorkloadAdmitted) == (w.Status.Admission != nil && Is(w, kueue.WorkloadQuotaReserved))

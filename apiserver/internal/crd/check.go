@@ -1,6 +1,7 @@
 package crd
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -36,21 +37,14 @@ const (
 	Nowhere
 )
 
-// At returns the schema and the path of what a JSON pointer names, or nil if the schema does not know it.
-func (s *Schema) At(pointer string) (*Schema, *field.Path) {
-	var path *field.Path
+// At returns the schema of what a JSON pointer names, or nil if it knows no such field.
+func (s *Schema) At(pointer string) *Schema {
 	for _, step := range strings.Split(pointer, "/")[1:] {
-		switch {
-		case s == nil:
-		case s.Items != nil:
-			s, path = s.Items, path.Key(step)
-		case s.AdditionalProperties != nil:
-			s, path = s.AdditionalProperties, path.Key(step)
-		default:
-			s, path = s.Properties[step], path.Child(step)
+		if s != nil {
+			s = cmp.Or(s.Items, s.AdditionalProperties, s.Properties[step])
 		}
 	}
-	return s, path
+	return s
 }
 
 // Check validates decoded JSON, as Kubernetes does for a custom resource: null counts as absent, and
@@ -77,7 +71,7 @@ func (s *Schema) Check(value any, path *field.Path, strictness Strictness) field
 		}
 	case float64:
 		if s.IsQuantity() && (strictness.Fractions || value == math.Trunc(value)) {
-			return s.checkString(strconv.FormatFloat(value, 'g', -1, 64), path)
+			return s.checkString(strconv.FormatFloat(value, 'f', -1, 64), path)
 		} else if s.IsQuantity() {
 			return field.ErrorList{field.TypeInvalid(path, value, fmt.Sprintf(`a fraction needs quotes: "%v"`, value))}
 		}
@@ -208,8 +202,13 @@ func (s *Schema) quantityProblem(text string) string {
 			return fmt.Sprintf("must have an exponent from -%d to %[1]d", maxExponent)
 		}
 	}
-	if _, err := resource.ParseQuantity(text); err != nil {
+	quantity, err := resource.ParseQuantity(text)
+	if err != nil {
 		return malformed
+	}
+	// There is no suffix after E, and a Quantity then writes none at all: 1000E would be stored as 1.
+	if quantity.Format == resource.DecimalSI && math.Abs(quantity.AsApproximateFloat64()) >= 1e21 {
+		return "must be below 1000E, or have an exponent as in 1e21"
 	}
 	return ""
 }

@@ -4,13 +4,10 @@ package inprocess
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"sync"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -100,10 +97,6 @@ func (c *Client) Update(ctx context.Context, object client.Object) error {
 func (c *Client) UpdateStatus(ctx context.Context, object client.Object) error {
 	ctx, r := c.begin(ctx, client.KeyOf(object))
 	_, _, err := r.Status.Update(ctx, object.GetName(), rest.DefaultUpdatedObjectInfo(object, recordOwnership), nil, nil, false, &metav1.UpdateOptions{})
-	if errors.Is(err, rpctypes.ErrRequestTooLarge) {
-		// Unlike other errors of the store, this one leaves no doubt.
-		return apierrors.NewRequestEntityTooLargeError("the object would be too large to store")
-	}
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -33,6 +34,7 @@ import (
 type Filter struct {
 	Next        http.Handler
 	Resources   map[schema.GroupResource]*registry.Resource
+	Scheme      *runtime.Scheme
 	Serializer  runtime.NegotiatedSerializer
 	MaxBodySize int64
 }
@@ -79,7 +81,7 @@ func (f Filter) check(w *write) error {
 	var errs field.ErrorList
 	var changed bool
 	if w.mediaType == types.JSONPatchType {
-		errs, changed = w.checkOperations()
+		errs, changed = w.checkOperations(body, f.Scheme)
 	} else {
 		errs, changed = w.checkDocument()
 	}
@@ -110,29 +112,44 @@ func (w *write) checkDocument() (errs field.ErrorList, changed bool) {
 		return nil, false
 	}
 	w.warnOfLostFields(object)
-	// A write ignores the side of the object that it is not for.
+	errs, changed = w.checkSides(object, w.strictness())
+	// A default in an apply would become the applier's own field. NormalizingConvertor sets it after the merge.
+	return errs, w.mediaType != types.ApplyYAMLPatchType && w.root.Normalize(object, w.info.Verb == "patch") || changed
+}
+
+// checkSides checks the status, or all the rest. A write ignores the other side, so that is dropped if the
+// decoder could stumble over it.
+func (w *write) checkSides(object map[string]any, strictness crd.Strictness) (errs field.ErrorList, dropped bool) {
 	relevant := map[string]any{}
 	for name, value := range object {
-		if name != "metadata" && (name == "status") == (w.info.Subresource == "status") {
+		switch {
+		case name == "metadata":
+		case (name == "status") == (w.info.Subresource == "status"):
 			relevant[name] = value
+		case w.root.Check(map[string]any{name: value}, nil, crd.Strictness{Required: crd.Nowhere}) != nil:
+			delete(object, name)
+			dropped = true
 		}
 	}
-	errs = w.root.Check(relevant, nil, w.strictness())
-	// A default in an apply would become the applier's own field. NormalizingConvertor sets it after the merge.
-	return errs, w.mediaType != types.ApplyYAMLPatchType && w.root.Normalize(object, w.info.Verb == "patch")
+	return w.root.Check(relevant, nil, strictness), dropped
+}
+
+func (w *write) stored() (runtime.Object, error) {
+	return w.resource.Main.Get(request.WithNamespace(w.Context(), w.info.Namespace), w.info.Name, &metav1.GetOptions{})
 }
 
 func (w *write) strictness() crd.Strictness {
 	strictness := crd.Strictness{Fractions: w.resource.DecodedFirst}
 	creates := w.info.Verb == "create"
 	if w.mediaType == types.ApplyYAMLPatchType && w.info.Subresource == "" {
-		_, err := w.resource.Main.Get(w.Context(), w.info.Name, &metav1.GetOptions{})
+		_, err := w.stored()
 		creates = apierrors.IsNotFound(err)
 	}
 	switch {
 	case creates && w.resource.DecodedFirst:
 		strictness.Required = crd.Nowhere
-	case w.mediaType == types.MergePatchType:
+	// Only lists in a status have the Go tags that make a strategic patch merge them.
+	case w.mediaType == types.MergePatchType, w.mediaType == types.StrategicMergePatchType && w.info.Subresource == "":
 		strictness.Required = crd.InLists
 	case !creates && w.info.Verb == "patch":
 		strictness.Required = crd.InAtomicLists
@@ -140,22 +157,48 @@ func (w *write) strictness() crd.Strictness {
 	return strictness
 }
 
-// checkOperations checks each value of a JSON patch against the schema at its path.
-func (w *write) checkOperations() (errs field.ErrorList, changed bool) {
+// checkOperations tries a JSON patch on the stored object, and checks both sides of the result.
+func (w *write) checkOperations(body []byte, scheme *runtime.Scheme) (errs field.ErrorList, changed bool) {
 	operations, _ := w.document.([]any)
 	for _, operation := range operations {
 		operation, _ := operation.(map[string]any)
 		pointer, _ := operation["path"].(string)
-		switch schema, path := w.root.At(pointer); {
+		switch schema := w.root.At(pointer); {
 		case schema == nil:
 		case operation["op"] == "remove" && schema.Type == "integer" && schema.Default != nil:
 			operation["op"], operation["value"], changed = "replace", schema.DefaultValue(), true
 		case operation["op"] == "add" || operation["op"] == "replace":
-			errs = append(errs, schema.Check(operation["value"], path, crd.Strictness{Fractions: w.resource.DecodedFirst})...)
 			changed = schema.Normalize(operation["value"], false) || changed
 		}
 	}
+	if result, err := w.patched(body, scheme); err == nil {
+		delete(result, "metadata")
+		errs = w.root.Check(result, nil, crd.Strictness{Fractions: w.resource.DecodedFirst, FromGoType: true})
+	}
 	return errs, changed
+}
+
+func (w *write) patched(body []byte, scheme *runtime.Scheme) (result map[string]any, err error) {
+	patch, err := jsonpatch.DecodePatch(body)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := w.stored()
+	if err != nil {
+		return nil, err
+	}
+	if stored, err = scheme.ConvertToVersion(stored, schema.GroupVersion{Group: w.info.APIGroup, Version: w.info.APIVersion}); err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(stored)
+	if err != nil {
+		return nil, err
+	}
+	if text, err = patch.Apply(text); err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(text, &result)
+	return result, err
 }
 
 // warnOfLostFields names what v1beta1 accepts and the stored version has no place for.

@@ -2,17 +2,23 @@ package registry
 
 import (
 	"bytes"
+	"fmt"
 	"hash/maphash"
+	"io"
 	"reflect"
 	"sync"
 	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"sluice.dev/sluice/internal/client"
 )
+
+// maxObjectSize leaves room for the key in a write of 1.5 MiB, which is the store's limit and etcd's.
+const maxObjectSize = 1535 << 10
 
 // storageCodec reads stored JSON of one kind. Right after a write, the same bytes are decoded for the
 // writer's reply, for the watch cache and for the feed. It does that once, and the last two share the result.
@@ -31,6 +37,21 @@ type decoding struct {
 
 func newStorageCodec(encoder runtime.Encoder, newObject func() runtime.Object) *storageCodec {
 	return &storageCodec{Encoder: encoder, newObject: newObject, seed: maphash.MakeSeed()}
+}
+
+// Encode enforces the size limit here because dry runs, which never reach the store, pass through it too.
+func (c *storageCodec) Encode(object runtime.Object, out io.Writer) error {
+	return c.Encoder.Encode(object, limitedWriter{out})
+}
+
+// limitedWriter relies on the JSON encoder writing an object in one piece.
+type limitedWriter struct{ io.Writer }
+
+func (w limitedWriter) Write(data []byte) (int, error) {
+	if len(data) > maxObjectSize {
+		return 0, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the object would take %d bytes, and the limit is %d", len(data), maxObjectSize))
+	}
+	return w.Writer.Write(data)
 }
 
 // Decode fills into with a private copy. Without into, which is how watches call it, the result is

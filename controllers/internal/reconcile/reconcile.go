@@ -62,6 +62,11 @@ func (q *Queue) settle(ctx context.Context, key client.Key, err error) {
 		q.Forget(key)
 		return
 	}
+	if client.IsRefusal(err) {
+		klog.FromContext(ctx).Error(err, "Could not reconcile; will try again when the object changes", "object", key)
+		q.Forget(key)
+		return
+	}
 	// A conflict only means that the cache was a moment behind.
 	if !apierrors.IsConflict(err) {
 		klog.FromContext(ctx).Error(err, "Could not reconcile; will try again", "object", key)

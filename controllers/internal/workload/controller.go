@@ -30,6 +30,8 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 			edited := workload.Edit(w)
 			if isReleased(w) {
 				edited.Status.Admission = nil
+			} else if lacksCondition(w) {
+				workload.SetReserved(edited, time.Now())
 			}
 			workload.SyncAdmitted(edited, time.Now())
 			return env.Client.UpdateStatus(ctx, edited)
@@ -45,7 +47,13 @@ func isAbandoned(w *kueue.Workload) bool {
 
 // isHalfWritten reports whether the admission and the conditions disagree. A finished Workload is never rewritten.
 func isHalfWritten(w *kueue.Workload) bool {
-	return !workload.Is(w, kueue.WorkloadFinished) && (isReleased(w) || !workload.AdmittedIsCurrent(w))
+	return !workload.Is(w, kueue.WorkloadFinished) && (isReleased(w) || lacksCondition(w) || !workload.AdmittedIsCurrent(w))
+}
+
+// lacksCondition reports whether an admission has lost its condition, as to a merge patch of the list.
+// The work may well be running, so the admission counts.
+func lacksCondition(w *kueue.Workload) bool {
+	return w.Status.Admission != nil && !workload.Is(w, kueue.WorkloadQuotaReserved)
 }
 
 // isReleased reports whether the owner gave up the reservation by its condition alone, as Kueue allows.

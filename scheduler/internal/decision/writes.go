@@ -1,7 +1,6 @@
 package decision
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -47,16 +46,12 @@ func (s *State) admit(e *entry, a *assignment, now time.Time) *Write {
 	w, queue := workload.Edit(e.object), e.queue.name
 	w.Status.Admission = &kueue.Admission{ClusterQueue: queue, PodSetAssignments: a.sets}
 	w.Status.ResourceRequests = nil
-	workload.SetCondition(w, now, metav1.Condition{
-		Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionTrue,
-		Reason: kueue.WorkloadQuotaReserved, Message: fmt.Sprintf("Quota reserved in ClusterQueue %s", queue),
-	})
+	workload.SetReserved(w, now)
 	for _, past := range []string{kueue.WorkloadEvicted, kueue.WorkloadPreempted} {
 		if c := meta.FindStatusCondition(w.Status.Conditions, past); c != nil && c.Status == metav1.ConditionTrue {
 			workload.SetCondition(w, now, metav1.Condition{Type: past, Status: metav1.ConditionFalse, Reason: kueue.WorkloadQuotaReserved, Message: truncate("Previously: " + c.Message)})
 		}
 	}
-	workload.SyncAdmitted(w, now)
 
 	s.setHold(e, &reservation{cluster: queue, local: e.local.name, usage: a.usage, admitted: true})
 	s.stopWaiting(e)

@@ -54,8 +54,8 @@ func appendEntry(entries []metav1.ManagedFieldsEntry, entry metav1.ManagedFields
 	return append(entries, entry), err
 }
 
-// difference covers the fields that Sluice writes. It names each as a whole, which is enough for an
-// apply to remove it, and keeps the stored object small.
+// difference covers the fields that Sluice writes. It names the admission as a whole, which is enough
+// for an apply to remove it, and keeps the stored object small.
 func difference(status, old *kueue.WorkloadStatus) (changed, removed *fieldpath.Set) {
 	changed, removed = fieldpath.NewSet(), fieldpath.NewSet()
 	for name, present := range map[string]bool{"admission": status.Admission != nil, "resourceRequests": len(status.ResourceRequests) > 0} {
@@ -66,8 +66,14 @@ func difference(status, old *kueue.WorkloadStatus) (changed, removed *fieldpath.
 		}
 	}
 	for _, condition := range status.Conditions {
-		if !slices.Contains(old.Conditions, condition) {
-			changed.Insert(fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", condition.Type)))
+		if slices.Contains(old.Conditions, condition) {
+			continue
+		}
+		path := fieldpath.MakePathOrDie("status", "conditions", fieldpath.KeyByFields("type", condition.Type))
+		changed.Insert(path)
+		// Owning these makes another manager's apply a conflict.
+		for _, name := range []string{"status", "reason", "message"} {
+			changed.Insert(append(path, fieldpath.FieldNameElement(name)))
 		}
 	}
 	return changed, removed

@@ -76,7 +76,7 @@ func notNegative(amounts corev1.ResourceList, path *field.Path) (errs field.Erro
 
 // validateSpecUpdate freezes what a reservation was decided on.
 func validateSpecUpdate(w, old *kueue.Workload) (errs field.ErrorList) {
-	if old == nil || !workload.Is(old, kueue.WorkloadQuotaReserved) {
+	if old == nil || old.Status.Admission == nil && !workload.Is(old, kueue.WorkloadQuotaReserved) {
 		return nil
 	}
 	freeze := func(name string, changed bool) {
