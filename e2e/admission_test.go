@@ -165,3 +165,22 @@ func TestKillUnderLoadLosesNothingAndPassesNoQuota(t *testing.T) {
 	}
 	require.Equal(t, quota, strings.Count(stored, ":q"))
 }
+
+func TestAdmissionThatCannotBeStoredGivesItsQuotaBack(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	s.apply(flavor("f"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("1")))
+	padded := func(size int) string {
+		return strings.Replace(workload("huge", "1"), "name: main, resources", "name: main, image: "+strings.Repeat("x", size)+", resources", 1)
+	}
+	// The refusal tells how much there is besides the padding. Leave too little room for an admission.
+	const tooMuch = 2 << 20
+	var size, limit int
+	_, refusal, _ := strings.Cut(s.refused(padded(tooMuch), "create", "-f", "-"), "would take")
+	_, err := fmt.Sscanf(refusal, "%d bytes, and the limit is %d", &size, &limit)
+	require.NoError(t, err)
+	s.pipe(padded(tooMuch-(size-limit)-100), "create", "-f", "-")
+	s.apply(workload("next", "1"))
+	s.awaitAdmitted("next")
+	require.Empty(t, s.field("workload/huge", "{.status.admission}"))
+}
