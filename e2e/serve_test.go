@@ -38,6 +38,7 @@ func TestRefusesToStartAndSaysWhy(t *testing.T) {
 	require.Regexp(t, "starting API server: .*"+address.Port()+".*address already in use", failToServe(t, t.TempDir(), "--secure-port", address.Port()))
 	require.Contains(t, failToServe(t, t.TempDir(), "--controllers=*,-nonesuch"), `unknown controller "nonesuch"`)
 	require.Contains(t, failToServe(t, t.TempDir(), "--bind-address=here"), "--bind-address")
+	require.Contains(t, failToServe(t, t.TempDir(), "--log_file=unused"), "--log-file has no effect without --logtostderr=false")
 	s.kubectl("get", "namespace", "default")
 
 	require.NoError(t, s.Signal(syscall.SIGTERM))

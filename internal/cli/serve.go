@@ -11,6 +11,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
 
@@ -44,6 +45,9 @@ func newServeCommand() *cobra.Command {
 }
 
 func serve(command *cobra.Command, options *master.Options) error {
+	if err := checkLogFlags(command.Flags()); err != nil {
+		return err
+	}
 	config, err := options.Config()
 	if err != nil {
 		return err
@@ -61,4 +65,14 @@ func serve(command *cobra.Command, options *master.Options) error {
 	}
 	fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(m.Kubeconfig()))
 	return m.Wait()
+}
+
+// checkLogFlags refuses the flags for log files while klog would ignore them.
+func checkLogFlags(flags *pflag.FlagSet) error {
+	for _, name := range []string{"log-dir", "log-file", "log-file-max-size", "alsologtostderr", "alsologtostderrthreshold", "one-output", "skip-log-headers"} {
+		if flags.Changed(name) && flags.Lookup("logtostderr").Value.String() == "true" {
+			return fmt.Errorf("--%s has no effect without --logtostderr=false", name)
+		}
+	}
+	return nil
 }

@@ -137,11 +137,11 @@ func (s *State) install(t *tree) {
 
 // refresh finds out whether a rebuilt queue is active, and has its Workloads looked at again.
 func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
-	wasActive := q.isActive()
+	before := q.active
 	q.active = s.activity(q, cycle)
-	s.changed.ClusterQueues.Insert(string(q.name))
 	s.stir(q, true)
-	if wasActive != q.isActive() || s.editedQueues.Has(q) {
+	if q.active != before || s.editedQueues.Has(q) {
+		s.changed.ClusterQueues.Insert(string(q.name))
 		for local := range q.locals {
 			s.placeAll(local)
 		}

@@ -7,10 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// smallBacklog is how many parked Workloads a queue tries one by one after a wake, as Kueue does.
-// Each takes a round, which can decide a race with another queue. Above it, one is tried for all of its shape.
-const smallBacklog = 64
-
 // line is the Workloads that wait in an active ClusterQueue. Each is either ready to be tried or parked.
 type line struct {
 	ready ranking
@@ -28,8 +24,8 @@ type crowd struct {
 	members ranking
 	// scout, unless nil, is the first of the crowd. It is ready, and if it leaves the line the next takes its place.
 	scout *entry
-	// message is the latest refusal.
-	message string
+	// reason is the latest refusal.
+	reason *reason
 }
 
 func newLine() line { return line{parked: map[string]*crowd{}, newcomers: sets.New[*entry]()} }
@@ -103,12 +99,8 @@ func (l *line) sendScout(c *crowd) {
 	}
 }
 
-// wake has the parked Workloads tried again. A queue that has its tree to itself is in no race.
-func (l *line) wake(hasRivals bool) {
-	if hasRivals && l.parkedCount <= smallBacklog {
-		l.wakeAll()
-		return
-	}
+// wakeScouts has one parked Workload of each shape tried again.
+func (l *line) wakeScouts() {
 	for _, c := range l.parked {
 		if c.scout == nil {
 			l.sendScout(c)
@@ -116,6 +108,7 @@ func (l *line) wake(hasRivals bool) {
 	}
 }
 
+// wakeAll has every parked Workload tried again.
 func (l *line) wakeAll() {
 	for _, c := range l.parked {
 		if c.scout != nil {

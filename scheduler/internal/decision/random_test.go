@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
 
@@ -30,7 +32,7 @@ var seeds = flag.Uint64("seeds", 200, "how many random histories to check")
 func TestInvariants(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld()}
+			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld(), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
 			for i := range 2 {
 				h.putFlavor(i)
 			}
@@ -62,6 +64,8 @@ type history struct {
 	*world
 	// inFlight have not returned. undecided have timed out, and may still be stored.
 	inFlight, undecided []*decision.Write
+	// reports is each queue's last, to check that a change is announced.
+	reports map[string]queuestatus.Report[kueue.ClusterQueueStatus]
 }
 
 func pick[T any](h *history, options ...T) T { return options[h.IntN(len(options))] }
@@ -223,8 +227,12 @@ func (h *history) decide(explanations int) int {
 
 func (h *history) checkUsage(r recount) {
 	holders, used := h.holders()
+	changed := h.state.TakeChanged().ClusterQueues
 	for _, q := range r.queues {
-		status := h.state.ClusterQueue(q.Name).Status
+		report := h.state.ClusterQueue(q.Name)
+		require.True(h, changed.Has(q.Name) || reflect.DeepEqual(report, h.reports[q.Name]), "the report on %s changed unannounced", q.Name)
+		h.reports[q.Name] = report
+		status := report.Status
 		count := len(slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return string(w.Spec.QueueName) != q.Name }))
 		require.EqualValues(h, count, status.ReservingWorkloads, "invariant 2: reservations in %s", q.Name)
 		for _, flavor := range status.FlavorsReservation {

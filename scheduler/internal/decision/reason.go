@@ -129,11 +129,23 @@ func (o obstacle) String() string {
 	}
 }
 
+// sameCause reports whether another reason, which may be nil, differs at most by how much is missing.
+func (r *reason) sameCause(other *reason) bool {
+	return other != nil && r.cause == other.cause && r.subject == other.subject && slices.EqualFunc(r.refusals, other.refusals, func(a, b refusal) bool {
+		return a.set == b.set && slices.EqualFunc(a.obstacles, b.obstacles, func(x, y obstacle) bool {
+			if x.kind == quotaInUse {
+				x.limit = y.limit
+			}
+			return x == y
+		})
+	})
+}
+
 // shortfalls matches the only numbers in a message that move with other Workloads' usage.
 var shortfalls = regexp.MustCompile(`, \S+ more needed`)
 
-// sameCause compares messages, and not reasons, because after a restart only the message is left.
-func sameCause(a, b string) bool {
+// sameMessage is sameCause for a stored condition, of which only the text is left after a restart.
+func sameMessage(a, b string) bool {
 	return a == b || shortfalls.ReplaceAllString(a, "") == shortfalls.ReplaceAllString(b, "")
 }
 

@@ -13,6 +13,10 @@ import (
 // pod sets can wrap around out of step and never end together, which in Kueue blocks the queue.
 const maxSearches = 256
 
+// smallBacklog is how many parked Workloads a tree tries one by one after a wake, as Kueue does. Each
+// takes a round, which can decide a race between two queues. Above it, one is tried for all of its shape.
+const smallBacklog = 64
+
 // Decide admits all that can be admitted, and returns the writes to make, in order. Their quota is
 // taken from now on. It also repeats failed writes whose time has come.
 func (s *State) Decide(now time.Time) []*Write {
@@ -61,20 +65,23 @@ type head struct {
 // run follows Kueue, where Workloads that are not parked get the first go at freed quota. But a newcomer
 // must not get ahead of those parked in its own queue, so such a queue wakes at once.
 func (c *cycle) run(room bool) {
-	hasRivals := len(c.tree.queues) > 1
+	wake := (*line).wakeScouts
 	if room {
+		if len(c.tree.queues) > 1 && c.tree.parkedCount() <= smallBacklog {
+			wake = (*line).wakeAll
+		}
 		for _, q := range c.tree.queues {
 			if q.isStrict() {
 				q.line.wakeAll() // It has parked ones only if its strategy was changed.
 			} else if len(q.line.newcomers) > 0 {
-				q.line.wake(hasRivals)
+				wake(&q.line)
 			}
 		}
 	}
 	rested := c.runRounds()
 	if rested && room {
 		for _, q := range c.tree.queues {
-			q.line.wake(hasRivals)
+			wake(&q.line)
 		}
 		rested = c.runRounds()
 	}
@@ -87,6 +94,13 @@ func (c *cycle) run(room bool) {
 		c.explainLine(q)
 		delete(c.stirred, q)
 	}
+}
+
+func (t *tree) parkedCount() (count int) {
+	for _, q := range t.queues {
+		count += q.line.parkedCount
+	}
+	return count
 }
 
 // runRounds repeats the round until it changes nothing. It gives up, and returns false, if a head has a
@@ -180,8 +194,8 @@ func (c *cycle) refuse(h head) (progress bool) {
 	}
 	delete(c.searches, h.entry)
 	crowd := h.queue.line.park(h.entry)
-	if message := s.first.message(); !sameCause(crowd.message, message) {
-		crowd.message = message
+	if !s.first.sameCause(crowd.reason) {
+		crowd.reason = s.first
 		for _, e := range crowd.members {
 			c.setReason(e, s.first)
 		}

@@ -65,7 +65,7 @@ func (s *State) setWorkload(name types.NamespacedName, w *kueue.Workload) {
 	e.object, e.write = w, nil
 	waits := w != nil && wantsQuota(w)
 	if waits && e.local != nil && sameSpec(old, w) && slices.Equal(old.Status.ReclaimablePods, w.Status.ReclaimablePods) {
-		s.setReason(e, e.reason)
+		s.reexplain(e)
 		return
 	}
 
@@ -153,7 +153,15 @@ func (s *State) moveTo(e *entry, q *clusterQueue) {
 }
 
 func (s *State) setReason(e *entry, r *reason) {
-	if e.reason = r; r != nil && !e.unexplained {
+	changed := !r.sameCause(e.reason)
+	if e.reason = r; changed {
+		s.reexplain(e)
+	}
+}
+
+// reexplain has the Workload's stored condition compared with its reason.
+func (s *State) reexplain(e *entry) {
+	if e.reason != nil && !e.unexplained {
 		e.unexplained = true
 		s.unexplained = append(s.unexplained, e)
 	}

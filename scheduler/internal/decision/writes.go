@@ -72,7 +72,7 @@ func (s *State) Explain(now time.Time, limit int) (writes []*Write) {
 		condition := metav1.Condition{Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: e.reason.conditionReason(), Message: e.reason.message()}
 		stored := meta.FindStatusCondition(e.object.Status.Conditions, condition.Type)
 		if stored != nil && stored.Status == condition.Status && stored.Reason == condition.Reason &&
-			stored.ObservedGeneration == e.object.Generation && sameCause(stored.Message, condition.Message) {
+			stored.ObservedGeneration == e.object.Generation && sameMessage(stored.Message, condition.Message) {
 			continue
 		}
 		w := workload.Edit(e.object)
@@ -133,7 +133,7 @@ func (s *State) retryDue(now time.Time) (writes []*Write) {
 		case r.write == nil && e.local != nil:
 			e.setAside = nil
 			s.place(e)
-			s.setReason(e, e.reason)
+			s.reexplain(e)
 		}
 		return true
 	})
