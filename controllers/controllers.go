@@ -21,6 +21,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
 	"sluice.dev/sluice/controllers/internal/workload"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/queuestatus"
 )
@@ -74,25 +75,26 @@ func Select(patterns []string) ([]string, error) {
 // Config is what the controllers work with.
 type Config struct {
 	// Names is the result of Select.
-	Names  []string
-	Client client.Client
-	Cache  *client.Cache
-	Events *events.Recorder
-	Queues queuestatus.Source
+	Names    []string
+	Settings *config.Settings
+	Client   client.Client
+	Cache    *client.Cache
+	Events   *events.Recorder
+	Queues   queuestatus.Source
 }
 
 // Run runs the controllers until ctx ends.
-func (config Config) Run(ctx context.Context) error {
-	env := reconcile.Env{Client: config.Client, Cache: config.Cache, Events: config.Events, Queues: config.Queues}
+func (c Config) Run(ctx context.Context) error {
+	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues}
 	var running sync.WaitGroup
-	for _, c := range table() {
-		log := klog.FromContext(ctx).WithValues("controller", c.name)
-		if !slices.Contains(config.Names, c.name) {
+	for _, controller := range table() {
+		log := klog.FromContext(ctx).WithValues("controller", controller.name)
+		if !slices.Contains(c.Names, controller.name) {
 			log.Info("Controller is turned off")
 			continue
 		}
 		queue := reconcile.NewQueue()
-		work := c.start(env, queue)
+		work := controller.start(env, queue)
 		running.Go(func() { queue.Run(klog.NewContext(ctx, log), work) })
 	}
 	running.Wait()

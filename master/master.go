@@ -15,6 +15,7 @@ import (
 	"sluice.dev/sluice/apiserver"
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/scheduler"
@@ -100,7 +101,7 @@ func (m *Master) applyManifests(ctx context.Context) (runFunc, error) {
 
 // runLeader starts a term. On one bbolt file, the lock on the data directory is the election.
 func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
-	term := &term{client: m.api.Client(), feed: m.api.Feed(), controllers: m.config.controllers}
+	term := &term{client: m.api.Client(), feed: m.api.Feed(), controllers: m.config.controllers, settings: m.config.settings}
 	// The term ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
 	err := parts.start(
@@ -117,6 +118,7 @@ type term struct {
 	client      client.Client
 	feed        client.Feed
 	controllers []string
+	settings    *config.Settings
 
 	cache     *client.Cache
 	recorder  *events.Recorder
@@ -134,10 +136,10 @@ func (t *term) runEvents(context.Context) (runFunc, error) {
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
-	t.scheduler = scheduler.New(scheduler.Config{Client: t.client, Cache: t.cache, Events: t.recorder})
+	t.scheduler = scheduler.New(scheduler.Config{Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder})
 	return t.scheduler.Run, nil
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {
-	return controllers.Config{Names: t.controllers, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
+	return controllers.Config{Names: t.controllers, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"sluice.dev/sluice/controllers"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/manifests"
 )
 
@@ -62,6 +63,7 @@ type Config struct {
 	manifests   []manifests.Manifest
 	wantsFiles  bool
 	controllers []string
+	settings    *config.Settings
 }
 
 // Config checks the options. It changes nothing on disk.
@@ -69,7 +71,7 @@ func (o *Options) Config() (_ *Config, err error) {
 	if o.DataDir == "" {
 		return nil, errors.New("--data-dir is empty, and there is no home directory to default to")
 	}
-	c := &Config{wantsFiles: len(o.Manifests) > 0}
+	c := &Config{wantsFiles: len(o.Manifests) > 0, settings: config.Default()}
 	if c.dataDir, err = filepath.Abs(o.DataDir); err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}

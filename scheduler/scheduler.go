@@ -13,6 +13,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/scheduler/internal/decision"
@@ -38,19 +39,22 @@ type Scheduler struct {
 
 // Config is what a Scheduler works with.
 type Config struct {
-	Client client.Client
-	Cache  *client.Cache
-	Events *events.Recorder
+	Settings *config.Settings
+	Client   client.Client
+	Cache    *client.Cache
+	Events   *events.Recorder
+	// Attempted, unless nil, hears of each decision that tried a Workload. It must not block.
+	Attempted func(admitted bool, took time.Duration)
 }
 
 // New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
 // decision already sees every stored reservation.
-func New(config Config) *Scheduler {
+func New(c Config) *Scheduler {
 	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState()}
-	s.writer = newWriter(config.Client, config.Events, func(write *decision.Write, failure decision.Failure) {
+	s.writer = newWriter(c.Client, c.Events, func(write *decision.Write, failure decision.Failure) {
 		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
 	})
-	config.Cache.Listen(func(changes []client.Change) {
+	c.Cache.Listen(func(changes []client.Change) {
 		s.inbox.put(func() {
 			for _, change := range changes {
 				if change.New == nil {
@@ -130,6 +134,16 @@ func (s *Scheduler) LocalQueue(ctx context.Context, namespace, name string) (que
 	return ask(ctx, s, func() queuestatus.Report[kueue.LocalQueueStatus] {
 		return s.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: name})
 	})
+}
+
+// Line implements queuestatus.Inspector.
+func (s *Scheduler) Line(ctx context.Context, clusterQueue string) ([]*kueue.Workload, error) {
+	return ask(ctx, s, func() []*kueue.Workload { return s.state.Line(clusterQueue) })
+}
+
+// Census implements queuestatus.Inspector.
+func (s *Scheduler) Census(ctx context.Context) (queuestatus.Census, error) {
+	return ask(ctx, s, func() queuestatus.Census { return s.state.Census() })
 }
 
 func ask[T any](ctx context.Context, s *Scheduler, question func() T) (answer T, err error) {

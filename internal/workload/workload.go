@@ -2,11 +2,13 @@
 package workload
 
 import (
+	"math"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
@@ -46,6 +48,7 @@ func Edit(w *kueue.Workload) *kueue.Workload {
 // SetCondition sets a condition as observed now.
 func SetCondition(w *kueue.Workload, now time.Time, condition metav1.Condition) {
 	condition.ObservedGeneration, condition.LastTransitionTime = w.Generation, metav1.NewTime(now)
+	condition.Message = Truncate(condition.Message)
 	meta.SetStatusCondition(&w.Status.Conditions, condition)
 }
 
@@ -58,12 +61,20 @@ func SetReserved(w *kueue.Workload, now time.Time) {
 	SyncAdmitted(w, now)
 }
 
-// AdmittedIsCurrent reports whether the Admitted condition agrees with the reservation.
-func AdmittedIsCurrent(w *kueue.Workload) bool {
-	return Is(w, kueue.WorkloadAdmitted) == (w.Status.Admission != nil && Is(w, kueue.WorkloadQuotaReserved))
+func isReserved(w *kueue.Workload) bool {
+	return w.Status.Admission != nil && Is(w, kueue.WorkloadQuotaReserved)
 }
 
-// SyncAdmitted makes the Admitted condition follow the reservation.
+// AdmittedIsCurrent reports whether the Admitted condition agrees with the reservation and the checks.
+// Work that has started stays admitted for as long as it holds quota, whatever becomes of its checks.
+func AdmittedIsCurrent(w *kueue.Workload) bool {
+	if Is(w, kueue.WorkloadAdmitted) {
+		return isReserved(w)
+	}
+	return !isReserved(w) || !checksAreReady(w) || Is(w, kueue.WorkloadEvicted)
+}
+
+// SyncAdmitted brings the Admitted condition up to date, and adds a run that has ended to the time used.
 func SyncAdmitted(w *kueue.Workload, now time.Time) {
 	if AdmittedIsCurrent(w) {
 		return
@@ -71,6 +82,12 @@ func SyncAdmitted(w *kueue.Workload, now time.Time) {
 	condition := metav1.Condition{Type: kueue.WorkloadAdmitted, Status: metav1.ConditionTrue, Reason: "Admitted", Message: "The workload is admitted"}
 	if Is(w, kueue.WorkloadAdmitted) {
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, "NoReservation", "The workload has no reservation"
+		if !checksAreReady(w) {
+			condition.Reason, condition.Message = "NoReservationUnsatisfiedChecks", "The workload has no reservation and not all checks ready"
+		}
+		ran := now.Sub(meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted).LastTransitionTime.Time)
+		used := int64(ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0)) + int64(max(0, ran)/time.Second)
+		w.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(used, math.MaxInt32)))
 	}
 	SetCondition(w, now, condition)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/queuestatus"
 )
@@ -21,10 +22,11 @@ const workers = 8
 
 // Env is what a controller works with.
 type Env struct {
-	Client client.Client
-	Cache  *client.Cache
-	Events *events.Recorder
-	Queues queuestatus.Source
+	Settings *config.Settings
+	Client   client.Client
+	Cache    *client.Cache
+	Events   *events.Recorder
+	Queues   queuestatus.Source
 }
 
 // Func brings one object to where it should be. After an error it is called again, later.

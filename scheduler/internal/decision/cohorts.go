@@ -21,6 +21,8 @@ type cohort struct {
 	parent  *cohort
 	cohorts sets.Set[*cohort]
 	queues  sets.Set[*clusterQueue]
+	// node is as of the last rebuild.
+	node *node
 }
 
 // tree is the queues that share quota. What happens in one tree never bears on another.
@@ -115,6 +117,7 @@ func (t *tree) grow(c *cohort, parent *node, done sets.Set[*cohort]) {
 		groups = c.object.Spec.ResourceGroups
 	}
 	n := newNode(parent, groups)
+	c.node = n
 	for child := range c.cohorts {
 		t.grow(child, n, done)
 	}

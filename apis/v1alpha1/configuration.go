@@ -1,0 +1,9 @@
+// Package v1alpha1 has the wire types of the group sluice.dev.
+package v1alpha1
+
+import kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+
+// Configuration is the file that --config names. It has all the fields of Kueue's.
+type Configuration struct {
+	kueueconfig.Configuration `json:",inline"`
+}

@@ -1,0 +1,61 @@
+package workload
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+)
+
+// maxMessageLength is that of a condition's message.
+const maxMessageLength = 32768
+
+// Eviction is why a Workload must stop.
+type Eviction struct {
+	Reason string
+	// Cause, if any, narrows the reason down.
+	Cause   kueue.EvictionUnderlyingCause
+	Message string
+}
+
+// Evict asks the owner of a Workload from Edit to stop it. The quota stays taken until the owner gives it back.
+func Evict(w *kueue.Workload, now time.Time, eviction Eviction) {
+	reason := eviction.Reason
+	if reason == kueue.WorkloadDeactivated && eviction.Cause != "" {
+		reason += "DueTo" + string(eviction.Cause)
+	}
+	SetCondition(w, now, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue, Reason: reason, Message: eviction.Message})
+	w.Status.ClusterName, w.Status.NominatedClusterNames, w.Status.UnhealthyNodes = nil, nil, nil
+	resetChecks(w, now)
+
+	counts := slices.Clone(ptr.Deref(w.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions)
+	i := slices.IndexFunc(counts, func(c kueue.WorkloadSchedulingStatsEviction) bool {
+		return c.Reason == eviction.Reason && c.UnderlyingCause == eviction.Cause
+	})
+	if i < 0 {
+		i, counts = len(counts), append(counts, kueue.WorkloadSchedulingStatsEviction{Reason: eviction.Reason, UnderlyingCause: eviction.Cause})
+	}
+	counts[i].Count++
+	w.Status.SchedulingStats = &kueue.SchedulingStats{Evictions: counts}
+}
+
+// EvictedBy returns the Evicted condition if it is true for that reason, or else nil.
+func EvictedBy(w *kueue.Workload, reason string) *metav1.Condition {
+	if c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadEvicted); c != nil && c.Status == metav1.ConditionTrue && c.Reason == reason {
+		return c
+	}
+	return nil
+}
+
+// Truncate cuts a message to what a condition may have.
+func Truncate(message string) string {
+	const ellipsis = " ..."
+	if len(message) <= maxMessageLength {
+		return message
+	}
+	return strings.ToValidUTF8(message[:maxMessageLength-len(ellipsis)], "") + ellipsis
+}
