@@ -34,6 +34,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/pki"
 	"sluice.dev/sluice/storage"
 )
@@ -47,6 +48,7 @@ const (
 
 // Config is what a Server is made from.
 type Config struct {
+	Settings *config.Settings
 	Store    *storage.Store
 	Listener net.Listener
 	Serving  pki.Pair

@@ -82,6 +82,8 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 		return nil, err
 	}
 	m.api, err = apiserver.New(ctx, apiserver.Config{
+		Settings: m.config.settings,
+
 		Store: m.store, Listener: listener, Serving: identity.serving, ClientCA: identity.bundle, Loopback: m.RESTConfig(), Ready: m.ready.Load,
 	})
 	return m.api.Run, err
