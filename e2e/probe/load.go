@@ -18,12 +18,13 @@ const idleTime = 5 * time.Second
 func loadCommand() *cobra.Command {
 	command := &cobra.Command{Use: "load", Short: "Measure Sluice and then Kueue, and print the ratios", Args: cobra.NoArgs}
 	count := command.Flags().IntP("count", "n", 3000, "Workloads in each of burst and churn")
+	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *count < 1 {
 			return fmt.Errorf("--count must be at least 1, not %d", *count)
 		}
 		var figures [2]probe.Figures
-		for i, with := range []server{withSluice, withKueue} {
+		for i, with := range []server{start.withSluice, start.withKueue} {
 			err := with(command.Context(), func(config *rest.Config, pids []int) (err error) {
 				time.Sleep(idleTime)
 				figures[i], err = probe.Load(command.Context(), config, *count, pids)

@@ -7,21 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 
-	"sluice.dev/sluice/e2e/internal/lab"
 	"sluice.dev/sluice/e2e/internal/probe"
-)
-
-// Both are relative to the repository, where make runs the probe.
-const (
-	sluiceBinary = "bin/sluice"
-	labTools     = "bin/lab"
 )
 
 func main() {
@@ -32,44 +24,6 @@ func main() {
 	if stop(); err != nil {
 		os.Exit(1)
 	}
-}
-
-// server runs use against a fresh server, given the ids of its processes.
-type server func(ctx context.Context, use func(*rest.Config, []int) error) error
-
-func withSluice(ctx context.Context, use func(*rest.Config, []int) error) error {
-	return inTemporaryDirectory(func(dir string) error {
-		s, err := lab.StartSluice(ctx, sluiceBinary, dir)
-		if err != nil {
-			return err
-		}
-		defer s.Signal(os.Kill) //nolint:errcheck // It would only say that it was killed.
-		return use(s.Config, []int{s.PID()})
-	})
-}
-
-func withKueue(ctx context.Context, use func(*rest.Config, []int) error) error {
-	return inTemporaryDirectory(func(dir string) error {
-		k, err := lab.StartKueue(ctx, labTools, dir)
-		if err != nil {
-			return err
-		}
-		defer k.Stop()
-		return use(k.Config, k.PIDs())
-	})
-}
-
-// inTemporaryDirectory avoids /tmp, which may be in memory and make every sync free.
-func inTemporaryDirectory(use func(string) error) error {
-	dir, err := os.MkdirTemp("bin", "probe-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if dir, err = filepath.Abs(dir); err != nil {
-		return err
-	}
-	return use(dir)
 }
 
 func printLines[T any](values []T) error {
@@ -86,10 +40,13 @@ func generateCommand() *cobra.Command {
 	seed := command.Flags().Uint64("seed", 1, "seed of the first scenario")
 	count := command.Flags().Uint64P("count", "n", 60, "scenarios")
 	steps := command.Flags().Int("steps", 16, "steps in each")
+	var policies probe.Policies
+	command.Flags().BoolVar(&policies.Preemption, "preemption", false, "give the queues preemption policies")
+	command.Flags().BoolVar(&policies.FairSharing, "fair-sharing", false, "give the queues and cohorts weights")
 	command.RunE = func(*cobra.Command, []string) error {
 		var scenarios []probe.Scenario
 		for i := range *count {
-			scenarios = append(scenarios, probe.Generate(fmt.Sprintf("s%03d", *seed+i), *seed+i, *steps))
+			scenarios = append(scenarios, probe.Generate(fmt.Sprintf("s%03d", *seed+i), *seed+i, *steps, policies))
 		}
 		return printLines(scenarios)
 	}
@@ -100,11 +57,12 @@ func recordCommand() *cobra.Command {
 	command := &cobra.Command{Use: "record FILE", Short: "Print scenarios with Kueue's outcomes, cut where they vary", Args: cobra.ExactArgs(1)}
 	times := command.Flags().Int("times", 3, "how often to record")
 	quiet := command.Flags().Duration("quiet", 2500*time.Millisecond, "a step has settled when no Workload changes for this long")
+	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
 		scenarios, err := probe.ReadLines[probe.Scenario](args[0])
 		for i := 0; i < *times && err == nil; i++ {
-			err = withKueue(ctx, func(config *rest.Config, _ []int) error { return probe.Record(ctx, config, scenarios, *quiet) })
+			err = start.withKueue(ctx, func(config *rest.Config, _ []int) error { return probe.Record(ctx, config, scenarios, *quiet) })
 		}
 		if err != nil {
 			return err
@@ -116,12 +74,13 @@ func recordCommand() *cobra.Command {
 
 func replayCommand() *cobra.Command {
 	command := &cobra.Command{Use: "replay FILE", Short: "Compare Sluice with recorded scenarios", Args: cobra.ExactArgs(1)}
+	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		scenarios, err := probe.ReadLines[probe.Scenario](args[0])
 		if err != nil {
 			return err
 		}
-		return withSluice(command.Context(), func(config *rest.Config, _ []int) error {
+		return start.withSluice(command.Context(), func(config *rest.Config, _ []int) error {
 			differences, err := probe.Replay(command.Context(), config, scenarios)
 			for _, difference := range differences {
 				fmt.Println(difference)
@@ -137,12 +96,13 @@ func replayCommand() *cobra.Command {
 
 func judgeCommand() *cobra.Command {
 	command := &cobra.Command{Use: "judge FILE", Short: "Print objects with Kueue's verdicts and defaults", Args: cobra.ExactArgs(1)}
+	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		cases, err := probe.ReadLines[probe.ObjectCase](args[0])
 		if err != nil {
 			return err
 		}
-		return withKueue(command.Context(), func(config *rest.Config, _ []int) error {
+		return start.withKueue(command.Context(), func(config *rest.Config, _ []int) error {
 			c, err := probe.Connect(command.Context(), config, "probe-objects")
 			for i := 0; i < len(cases) && err == nil; i++ {
 				cases[i].Answer, err = c.Judge(command.Context(), cases[i].Object)

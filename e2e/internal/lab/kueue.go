@@ -25,19 +25,6 @@ import (
 // kueueMetricsCertificates is a path that Kueue has built in, and does not start without.
 const kueueMetricsCertificates = "/etc/kueue/metrics/certs"
 
-// kueueConfiguration turns Kueue's client rate limit off, which is to its advantage.
-const kueueConfiguration = `apiVersion: config.kueue.x-k8s.io/v1beta2
-kind: Configuration
-health: {healthProbeBindAddress: "127.0.0.1:%d"}
-metrics: {bindAddress: "127.0.0.1:%d"}
-webhook: {host: 127.0.0.1, port: %d, certDir: %q}
-leaderElection: {leaderElect: false}
-internalCertManagement: {enable: false}
-integrations: {frameworks: [batch/job]}
-clientConnection: {qps: -1, burst: 100}
-controller: {groupKindConcurrency: {Job.batch: 5, Workload.kueue.x-k8s.io: 5}}
-`
-
 const kubeconfig = `apiVersion: v1
 kind: Config
 clusters: [{name: lab, cluster: {server: "https://127.0.0.1:%d", certificate-authority: ca.crt}}]
@@ -51,14 +38,16 @@ type Kueue struct {
 	Config    *rest.Config
 	processes []*Process
 
-	tools, dir string
-	bundle     []byte
-	ports      struct{ api, etcd, peer, health, metrics, webhook int }
+	tools, dir     string
+	configurations []string
+	bundle         []byte
+	ports          struct{ api, etcd, peer, health, metrics, webhook int }
 }
 
 // StartKueue runs the three programs in tools, with their files in dir. They are killed when ctx ends.
-func StartKueue(ctx context.Context, tools, dir string) (*Kueue, error) {
-	k := &Kueue{tools: tools, dir: dir}
+// Configuration files add settings, but cannot change those that the lab makes, such as addresses.
+func StartKueue(ctx context.Context, tools, dir string, configurations ...string) (*Kueue, error) {
+	k := &Kueue{tools: tools, dir: dir, configurations: configurations}
 	for _, step := range []func(context.Context) error{k.writeFiles, k.startControlPlane, k.startKueue} {
 		if err := step(ctx); err != nil {
 			k.Stop()
@@ -111,13 +100,14 @@ func (k *Kueue) writeFiles(ctx context.Context) error {
 	}
 	serving, servingErr := authority.Server([]string{"127.0.0.1"})
 	admin, adminErr := authority.Client("admin", "system:masters")
+	configuration, configurationErr := k.configuration()
 	k.bundle, err = authority.Bundle()
-	if err := errors.Join(err, servingErr, adminErr); err != nil {
+	if err := errors.Join(err, servingErr, adminErr, configurationErr); err != nil {
 		return err
 	}
 	for name, content := range map[string][]byte{
 		"ca.crt": k.bundle, "tls.crt": serving.Certificate, "tls.key": serving.Key, "admin.crt": admin.Certificate, "admin.key": admin.Key,
-		"kubeconfig": fmt.Appendf(nil, kubeconfig, p.api), "kueue.yaml": fmt.Appendf(nil, kueueConfiguration, p.health, p.metrics, p.webhook, k.dir),
+		"kubeconfig": fmt.Appendf(nil, kubeconfig, p.api), "kueue.yaml": configuration,
 	} {
 		if err := os.WriteFile(k.path(name), content, 0o600); err != nil {
 			return err

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
@@ -37,13 +36,21 @@ type StatusError struct {
 
 func (e *StatusError) Error() string { return fmt.Sprint(e.Code, " ", e.Body) }
 
-// Connect creates the namespace, which must be new.
-func Connect(ctx context.Context, config *rest.Config, namespace string) (*Client, error) {
+// NewClient works in a namespace that exists.
+func NewClient(config *rest.Config, namespace string) (*Client, error) {
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{http: httpClient, server: config.Host, namespace: namespace}
+	return &Client{http: httpClient, server: config.Host, namespace: namespace}, nil
+}
+
+// Connect creates the namespace, which must be new.
+func Connect(ctx context.Context, config *rest.Config, namespace string) (*Client, error) {
+	c, err := NewClient(config, namespace)
+	if err != nil {
+		return nil, err
+	}
 	body := fmt.Sprintf(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q}}`, namespace)
 	_, err = c.call(ctx, http.MethodPost, "/api/v1/namespaces", runtime.ContentTypeJSON, []byte(body))
 	return c, err
@@ -109,22 +116,6 @@ func (c *Client) Create(ctx context.Context, objects ...json.RawMessage) error {
 		}
 	}
 	return nil
-}
-
-// Submit creates a job's Workload.
-func (c *Client) Submit(ctx context.Context, job Job) error {
-	_, err := c.call(ctx, http.MethodPost, c.pathOf("Workload"), runtime.ContentTypeJSON, job.workload())
-	return err
-}
-
-// Finish reports the end of a Workload, as its owner would.
-func (c *Client) Finish(ctx context.Context, name string) error {
-	patch := fmt.Sprintf(`{"apiVersion":%q,"kind":"Workload","metadata":{"name":%q},"status":{"conditions":[`+
-		`{"type":"Finished","status":"True","reason":"Succeeded","message":"Set by the probe","lastTransitionTime":%q}]}}`,
-		apiVersion, name, time.Now().UTC().Format(time.RFC3339))
-	path := c.pathOf("Workload") + "/" + name + "/status?fieldManager=probe&force=true"
-	_, err := c.call(ctx, http.MethodPatch, path, string(types.ApplyYAMLPatchType), []byte(patch))
-	return err
 }
 
 // Workload is what the probe reads of one.

@@ -12,8 +12,16 @@ import (
 
 const gpu corev1.ResourceName = "example.com/gpu"
 
+// Policies says what a scenario's queues have besides quota.
+type Policies struct {
+	Preemption bool
+	// FairSharing gives weights to queues and cohorts. They count only on a server that is configured for it.
+	FairSharing bool
+}
+
 type generator struct {
 	*rand.Rand
+	Policies
 	name string
 	// groups has the resources and flavors that every queue of the scenario lists.
 	groups []kueue.ResourceGroup
@@ -21,8 +29,8 @@ type generator struct {
 
 // Generate returns a random scenario without outcomes: a cohort tree up to four deep, one or two resource
 // groups, and Workloads of up to three pod sets. Its name must have no dash.
-func Generate(name string, seed uint64, steps int) Scenario {
-	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), name: name}
+func Generate(name string, seed uint64, steps int, policies Policies) Scenario {
+	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), Policies: policies, name: name}
 	s := Scenario{Name: name}
 	covered := [][]corev1.ResourceName{{corev1.ResourceCPU, pick(g, corev1.ResourceMemory, corev1.ResourcePods)}, {gpu}}
 	for i, resources := range covered[:1+g.IntN(2)] {
@@ -41,17 +49,13 @@ func Generate(name string, seed uint64, steps int) Scenario {
 	cohorts := []kueue.CohortReference{kueue.CohortReference(name + "-root")}
 	for i := range g.IntN(4) {
 		cohort := fmt.Sprint(name, "-c", i)
-		s.Objects = append(s.Objects, object("Cohort", cohort, kueue.CohortSpec{ParentName: pick(g, cohorts...), ResourceGroups: g.quotas(0, 3)}))
+		s.Objects = append(s.Objects, object("Cohort", cohort, kueue.CohortSpec{ParentName: pick(g, cohorts...), ResourceGroups: g.quotas(0, 3), FairSharing: g.weight()}))
 		cohorts = append(cohorts, kueue.CohortReference(cohort))
 	}
 	var queues []string
 	for i := range 1 + g.IntN(4) {
 		queues = append(queues, fmt.Sprint(name, "-q", i))
-		s.Objects = append(s.Objects, withLocalQueue(queues[i], kueue.ClusterQueueSpec{
-			CohortName: pick(g, cohorts...), ResourceGroups: g.quotas(1, 8),
-			QueueingStrategy:  pick(g, kueue.BestEffortFIFO, kueue.BestEffortFIFO, kueue.StrictFIFO),
-			FlavorFungibility: &kueue.FlavorFungibility{WhenCanBorrow: pick(g, kueue.MayStopSearch, kueue.TryNextFlavor)},
-		})...)
+		s.Objects = append(s.Objects, withLocalQueue(queues[i], g.clusterQueue(pick(g, cohorts...), steps))...)
 	}
 	// Priorities are distinct because Kueue breaks ties by UID, which no recording can repeat.
 	var unfinished []string
@@ -83,6 +87,40 @@ func quantity(name corev1.ResourceName, n int) resource.Quantity {
 		return resource.MustParse(fmt.Sprint(n, "Gi"))
 	}
 	return resource.MustParse(fmt.Sprint(n))
+}
+
+// clusterQueue is for Workloads whose priorities are below the given number.
+func (g generator) clusterQueue(cohort kueue.CohortReference, priorities int) kueue.ClusterQueueSpec {
+	spec := kueue.ClusterQueueSpec{
+		CohortName: cohort, ResourceGroups: g.quotas(1, 8),
+		QueueingStrategy:  pick(g, kueue.BestEffortFIFO, kueue.BestEffortFIFO, kueue.StrictFIFO),
+		FlavorFungibility: &kueue.FlavorFungibility{WhenCanBorrow: pick(g, kueue.MayStopSearch, kueue.TryNextFlavor)},
+		FairSharing:       g.weight(),
+	}
+	if !g.Preemption {
+		return spec
+	}
+	search := spec.FlavorFungibility
+	search.WhenCanPreempt = pick(g, kueue.MayStopSearch, kueue.TryNextFlavor)
+	// The API takes a preference only where neither setting stops the search.
+	if search.WhenCanBorrow == kueue.TryNextFlavor && search.WhenCanPreempt == kueue.TryNextFlavor {
+		search.Preference = new(pick(g, kueue.BorrowingOverPreemption, kueue.PreemptionOverBorrowing))
+	}
+	never, lower, anyone := kueue.PreemptionPolicyNever, kueue.PreemptionPolicyLowerPriority, kueue.PreemptionPolicyAny
+	spec.Preemption = &kueue.ClusterQueuePreemption{WithinClusterQueue: pick(g, never, lower, lower), ReclaimWithinCohort: pick(g, never, lower, anyone, anyone)}
+	if spec.Preemption.ReclaimWithinCohort != never && !g.FairSharing && g.oneIn(3) {
+		spec.Preemption.BorrowWithinCohort = &kueue.BorrowWithinCohort{
+			Policy: kueue.BorrowWithinCohortPolicyLowerPriority, MaxPriorityThreshold: pick(g, nil, new(int32(g.IntN(priorities+1)))),
+		}
+	}
+	return spec
+}
+
+func (g generator) weight() *kueue.FairSharing {
+	if !g.FairSharing {
+		return nil
+	}
+	return &kueue.FairSharing{Weight: new(resource.MustParse(pick(g, "1", "1", "2", "500m")))}
 }
 
 func (g generator) quotas(least, most int) (groups []kueue.ResourceGroup) {
