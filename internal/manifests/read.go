@@ -2,22 +2,15 @@
 package manifests
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	yamlv3 "go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"sluice.dev/sluice/internal/yamlfile"
 )
 
 // Manifest is one object, and where it came from.
@@ -73,50 +66,16 @@ func filesAt(path string) (files []string, err error) {
 }
 
 func readFile(path string) (manifests []Manifest, err error) {
-	text, err := os.ReadFile(path)
+	documents, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if err := checkKeys(text); err != nil {
-		return nil, fmt.Errorf("%s, %w", path, err)
-	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text))
-	for number := 1; ; number++ {
-		source := fmt.Sprintf("%s, document %d", path, number)
-		var raw runtime.RawExtension
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return manifests, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
-		}
-		if raw.Raw == nil {
-			continue
-		}
-		var document any
-		if err := json.Unmarshal(raw.Raw, &document); err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
-		}
-		if manifests, err = appendObjects(manifests, source, document); err != nil {
+	for _, document := range documents {
+		if manifests, err = appendObjects(manifests, document.Source, document.Content); err != nil {
 			return nil, err
 		}
 	}
-}
-
-// checkKeys finds a key that is repeated, as after a forgotten "---". Kubernetes' decoder would keep the
-// last object and drop the others. Errors of syntax are left to it.
-func checkKeys(text []byte) error {
-	decoder := yamlv3.NewDecoder(bytes.NewReader(text))
-	for number := 1; ; number++ {
-		err := decoder.Decode(new(any))
-		if repeated, ok := errors.AsType[*yamlv3.TypeError](err); ok {
-			return fmt.Errorf("document %d: %s", number, repeated.Errors[0])
-		} else if err != nil {
-			return nil //nolint:nilerr // See above.
-		}
-	}
+	return manifests, nil
 }
 
 func appendObjects(manifests []Manifest, source string, document any) (_ []Manifest, err error) {

@@ -1,0 +1,69 @@
+// Package yamlfile reads the YAML and JSON files that people write.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+// Document is one value of a file, as decoded JSON.
+type Document struct {
+	// Source names the file and the document's place in it.
+	Source  string
+	Content any
+}
+
+// Read returns the documents of a file that are not empty.
+func Read(path string) (documents []Document, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if err := checkKeys(text); err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text))
+	for number := 1; ; number++ {
+		document := Document{Source: fmt.Sprintf("%s, document %d", path, number)}
+		var raw runtime.RawExtension
+		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Source, err)
+		}
+		if raw.Raw == nil {
+			continue
+		}
+		if err := json.Unmarshal(raw.Raw, &document.Content); err != nil {
+			return nil, fmt.Errorf("%s: %w", document.Source, err)
+		}
+		documents = append(documents, document)
+	}
+}
+
+// checkKeys finds a key that is repeated, as after a forgotten "---". Kubernetes' decoder would keep the
+// last object and drop the others. Errors of syntax are left to it.
+func checkKeys(text []byte) error {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(text))
+	for number := 1; ; number++ {
+		err := decoder.Decode(new(any))
+		if repeated, ok := errors.AsType[*yamlv3.TypeError](err); ok {
+			return fmt.Errorf("document %d: %s", number, repeated.Errors[0])
+		} else if err != nil {
+			return nil //nolint:nilerr // See above.
+		}
+	}
+}
