@@ -75,12 +75,13 @@ func Select(patterns []string) ([]string, error) {
 // Config is what the controllers work with.
 type Config struct {
 	// Names is the result of Select.
-	Names    []string
-	Settings *config.Settings
-	Client   client.Client
-	Cache    *client.Cache
-	Events   *events.Recorder
-	Queues   queuestatus.Source
+	Names       []string
+	RateLimiter config.RateLimiter
+	Settings    *config.Settings
+	Client      client.Client
+	Cache       *client.Cache
+	Events      *events.Recorder
+	Queues      queuestatus.Source
 }
 
 // Run runs the controllers until ctx ends.
@@ -93,7 +94,7 @@ func (c Config) Run(ctx context.Context) error {
 			log.Info("Controller is turned off")
 			continue
 		}
-		queue := reconcile.NewQueue()
+		queue := reconcile.NewQueue(c.RateLimiter)
 		work := controller.start(env, queue)
 		running.Go(func() { queue.Run(klog.NewContext(ctx, log), work) })
 	}

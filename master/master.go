@@ -36,8 +36,10 @@ type Master struct {
 // Start returns once Sluice serves and admits. It then runs until ctx ends or a part fails.
 // If a part cannot start, the error names it, and those before it have been stopped.
 func (c *Config) Start(ctx context.Context) (*Master, error) {
+	c.warnings.Log(klog.FromContext(ctx))
 	m := &Master{config: c, parts: newLifetime(ctx)}
 	err := m.parts.start(
+		part{"profiling", m.runProfiling},
 		part{"storage", m.runStorage},
 		part{"API server", m.runAPIServer},
 		part{"manifests", m.applyManifests},
@@ -103,7 +105,7 @@ func (m *Master) applyManifests(ctx context.Context) (runFunc, error) {
 
 // runLeader starts a term. On one bbolt file, the lock on the data directory is the election.
 func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
-	term := &term{client: m.api.Client(), feed: m.api.Feed(), controllers: m.config.controllers, settings: m.config.settings}
+	term := &term{client: m.api.Client(), feed: m.api.Feed(), controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings}
 	// The term ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
 	err := parts.start(
@@ -120,6 +122,7 @@ type term struct {
 	client      client.Client
 	feed        client.Feed
 	controllers []string
+	rateLimiter config.RateLimiter
 	settings    *config.Settings
 
 	cache     *client.Cache
@@ -143,5 +146,5 @@ func (t *term) runScheduler(context.Context) (runFunc, error) {
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {
-	return controllers.Config{Names: t.controllers, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
+	return controllers.Config{Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
 }

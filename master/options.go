@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -28,11 +29,37 @@ type Options struct {
 	Manifests []string
 	// Controllers takes "*", "name" and "-name".
 	Controllers []string
+	Settings    SettingsOptions
+	RateLimiter RateLimiterOptions
+}
+
+// SettingsOptions names a Configuration file, and has what wins over it.
+type SettingsOptions struct {
+	// File holds Kueue's Configuration or Sluice's. It may be empty.
+	File string
+	// FeatureGates is by Kueue's names.
+	FeatureGates map[string]bool
+	// EnablePprof is nil to leave the choice to the file.
+	EnablePprof *bool
+	// ProfilingBindAddress is HOST:PORT, or empty for the file's or the default.
+	ProfilingBindAddress string
+}
+
+// RateLimiterOptions paces the retries of each controller. A value that is not positive stands for its default.
+type RateLimiterOptions struct {
+	// BaseDelay doubles with each failure on one object, up to MaxDelay.
+	BaseDelay, MaxDelay time.Duration
+	// QPS and BucketSize limit the retries on all objects together, except those after a conflict.
+	QPS        float64
+	BucketSize int
 }
 
 // NewOptions returns the defaults.
 func NewOptions() *Options {
-	return &Options{DataDir: defaultDataDir(), BindAddress: "127.0.0.1", SecurePort: 10351, Controllers: []string{"*"}}
+	return &Options{
+		DataDir: defaultDataDir(), BindAddress: "127.0.0.1", SecurePort: 10351, Controllers: []string{"*"},
+		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()),
+	}
 }
 
 // defaultDataDir follows the XDG convention. It is empty if there is no home to put it in.
@@ -54,6 +81,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
+	(*config.Options)(&o.Settings).AddFlags(flags)
+	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
 }
 
 // Config is Options that have been checked, with the files that they name read.
@@ -64,6 +93,8 @@ type Config struct {
 	wantsFiles  bool
 	controllers []string
 	settings    *config.Settings
+	rateLimiter config.RateLimiter
+	warnings    config.Warnings
 }
 
 // Config checks the options. It changes nothing on disk.
@@ -71,7 +102,7 @@ func (o *Options) Config() (_ *Config, err error) {
 	if o.DataDir == "" {
 		return nil, errors.New("--data-dir is empty, and there is no home directory to default to")
 	}
-	c := &Config{wantsFiles: len(o.Manifests) > 0, settings: config.Default()}
+	c := &Config{wantsFiles: len(o.Manifests) > 0}
 	if c.dataDir, err = filepath.Abs(o.DataDir); err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
@@ -86,6 +117,10 @@ func (o *Options) Config() (_ *Config, err error) {
 	if c.controllers, err = controllers.Select(o.Controllers); err != nil {
 		return nil, fmt.Errorf("--controllers: %w", err)
 	}
+	if c.settings, c.warnings, err = config.Options(o.Settings).Load(); err != nil {
+		return nil, err
+	}
+	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
 	if c.manifests, err = manifests.Read(o.Manifests); err != nil {
 		return nil, fmt.Errorf("--manifests: %w", err)
 	}

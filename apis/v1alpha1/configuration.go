@@ -3,6 +3,9 @@ package v1alpha1
 
 import kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
+// APIVersion is the apiVersion of this package's kinds.
+const APIVersion = "sluice.dev/v1alpha1"
+
 // Configuration is the file that --config names. It has all the fields of Kueue's.
 type Configuration struct {
 	kueueconfig.Configuration `json:",inline"`

@@ -1,22 +1,69 @@
 // Package config reads Kueue's Configuration and Sluice's, and gives the parts their settings.
 package config
 
-import "sluice.dev/sluice/apis/v1alpha1"
+import (
+	"io"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+	"sigs.k8s.io/yaml"
+
+	"sluice.dev/sluice/apis/v1alpha1"
+)
 
 // Settings is the effective configuration: checked, with the defaults filled in. It is never changed.
-// A block that is nil turns its feature off.
+// A block that is nil turns its feature off. What Sluice does not act on is left empty.
 type Settings struct {
 	v1alpha1.Configuration
 	Gates Gates
 }
 
-// Gates is the feature gates that switch something in Sluice.
-type Gates struct {
-	PartialAdmission   bool
-	VisibilityOnDemand bool
+// Default is the settings without a file or flags.
+func Default() *Settings { return newSettings(new(kueueconfig.Configuration)) }
+
+// newSettings fills in the defaults, and keeps what Sluice acts on. The table in unused.go names the rest.
+func newSettings(file *kueueconfig.Configuration) *Settings {
+	kueueconfig.SetDefaults_Configuration(file)
+	s := &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
+	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
+	s.WaitForPodsReady = file.WaitForPodsReady
+	s.FairSharing = file.FairSharing
+	s.AdmissionFairSharing = file.AdmissionFairSharing
+	s.ObjectRetentionPolicies = file.ObjectRetentionPolicies
+	s.Metrics.EnableClusterQueueResources = file.Metrics.EnableClusterQueueResources
+	s.Metrics.LocalQueueMetrics = file.Metrics.LocalQueueMetrics
+	if r := file.Resources; r != nil && len(r.ExcludeResourcePrefixes)+len(r.Transformations) > 0 {
+		s.Resources = &kueueconfig.Resources{ExcludeResourcePrefixes: r.ExcludeResourcePrefixes, Transformations: r.Transformations}
+	}
+	// "0" is Kueue's other way to say none.
+	if file.PprofBindAddress != "0" {
+		s.PprofBindAddress = file.PprofBindAddress
+	}
+	return s
 }
 
-// Default is the settings without a file or flags.
-func Default() *Settings {
-	return &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
+// Print writes a Configuration file that gives the same settings.
+func (s *Settings) Print(w io.Writer) error {
+	document, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&s.Configuration)
+	if err != nil {
+		return err
+	}
+	for _, unused := range unusedSettings() {
+		unstructured.RemoveNestedField(document, strings.Split(unused.Setting, ".")...)
+	}
+	document["featureGates"] = s.Gates.switches()
+	// Kueue's types leave out a switch that is off.
+	metrics := document["metrics"].(map[string]any)
+	metrics["enableClusterQueueResources"] = s.Metrics.EnableClusterQueueResources
+	metrics["localQueueMetrics"].(map[string]any)["enable"] = s.Metrics.LocalQueueMetrics.Enable
+
+	text, err := yaml.Marshal(document)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(text)
+	return err
 }

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -35,12 +35,15 @@ type Func func(ctx context.Context, key client.Key) error
 // Queue holds the keys that a controller has to look at.
 type Queue struct {
 	workqueue.TypedRateLimitingInterface[client.Key]
+	// backoff is the part of the rate limiter that each key has to itself.
+	backoff workqueue.TypedRateLimiter[client.Key]
 }
 
 // NewQueue returns an empty queue. Run shuts it down.
-func NewQueue() *Queue {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[client.Key](5*time.Millisecond, time.Minute)
-	return &Queue{workqueue.NewTypedRateLimitingQueue(backoff)}
+func NewQueue(limits config.RateLimiter) *Queue {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[client.Key](limits.BaseDelay, limits.MaxDelay)
+	bucket := &workqueue.TypedBucketRateLimiter[client.Key]{Limiter: rate.NewLimiter(rate.Limit(limits.QPS), limits.BucketSize)}
+	return &Queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(backoff, bucket)), backoff}
 }
 
 // Run works off the queue until ctx ends.
@@ -69,10 +72,12 @@ func (q *Queue) settle(ctx context.Context, key client.Key, err error) {
 		q.Forget(key)
 		return
 	}
-	// A conflict only means that the cache was a moment behind.
-	if !apierrors.IsConflict(err) {
-		klog.FromContext(ctx).Error(err, "Could not reconcile; will try again", "object", key)
+	// A conflict only means that the cache was a moment behind. A burst has thousands, so they spare the bucket.
+	if apierrors.IsConflict(err) {
+		q.AddAfter(key, q.backoff.When(key))
+		return
 	}
+	klog.FromContext(ctx).Error(err, "Could not reconcile; will try again", "object", key)
 	q.AddRateLimited(key)
 }
 

@@ -1,0 +1,124 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Gates is the feature gates that switch something in Sluice.
+type Gates struct {
+	PartialAdmission   bool
+	VisibilityOnDemand bool
+}
+
+func (g *Gates) switches() map[string]*bool {
+	return map[string]*bool{"PartialAdmission": &g.PartialAdmission, "VisibilityOnDemand": &g.VisibilityOnDemand}
+}
+
+// set takes valid names.
+func (g *Gates) set(values map[string]bool, warnings *Warnings) {
+	switches, fixed := g.switches(), fixedGates()
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if gate := switches[name]; gate != nil {
+			*gate = values[name]
+		} else if values[name] != fixed[name] {
+			warnings.add(fmt.Sprintf("%s=%t", name, values[name]), fmt.Sprintf("Sluice always behaves as if this feature gate were %t", fixed[name]))
+		}
+	}
+}
+
+func gateNames() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(new(Gates).switches())), slices.Sorted(maps.Keys(fixedGates())))
+}
+
+func validateGates(values map[string]bool, setting string) (errs field.ErrorList) {
+	known := gateNames()
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(known, name) {
+			guess, _ := nearest(name, known)
+			errs = append(errs, field.Invalid(field.NewPath(setting), name, fmt.Sprintf("unknown feature gate; the nearest name is %q", guess)))
+		}
+	}
+	return errs
+}
+
+// fixedGates is the rest of Kueue's gates, each with the value that describes what Sluice does.
+func fixedGates() map[string]bool {
+	return map[string]bool{
+		// On, as in Kueue.
+		"AdmissionFairSharing":              true,
+		"FairSharingPreemptWithinNominal":   true,
+		"FairSharingPrioritizeNonBorrowing": true,
+		"FlavorFungibility":                 true,
+		"HierarchicalCohorts":               true,
+		"LendingLimit":                      true,
+		"LocalQueueMetrics":                 true,
+		"ObjectRetentionPolicies":           true,
+		"PrioritySortingWithinCohort":       true,
+		"ReclaimablePods":                   true,
+		"RemoveFinalizersWithStrictPatch":   true,
+
+		// Off, as in Kueue.
+		"AdmissionGatedBy":                      false,
+		"CustomMetricLabels":                    false,
+		"FinishOrphanedWorkloads":               false,
+		"PriorityBoost":                         false,
+		"RejectUpdatesToCQWithInvalidOnFlavors": false,
+		"SchedulerLongRequeueInterval":          false,
+		"SchedulerTimestampPreemptionBuffer":    false,
+		"SchedulingEquivalenceHashing":          false,
+		"WorkloadRequestUseMergePatch":          false,
+
+		// Sluice has no topology-aware scheduling.
+		"SkipReassignmentForPodOwnedWorkloads":        false,
+		"TASBalancedPlacement":                        false,
+		"TASCacheNodeMatchResults":                    false,
+		"TASCachingRemainingResources":                false,
+		"TASFailedNodeReplacement":                    false,
+		"TASFailedNodeReplacementFailFast":            false,
+		"TASHandleOverlappingFlavors":                 false,
+		"TASMultiLayerTopology":                       false,
+		"TASProfileMixed":                             false,
+		"TASRecomputeAssignmentWithinSchedulingCycle": false,
+		"TASReplaceNodeDueToNotReadyOverFixedTime":    false,
+		"TASReplaceNodeOnNodeTaints":                  false,
+		"TASReplaceNodeOnPodTermination":              false,
+		"TopologyAwareScheduling":                     false,
+		"VectorizedResourceRequests":                  false,
+
+		// Nor MultiKueue.
+		"MultiKueue":                                false,
+		"MultiKueueAdaptersForCustomJobs":           false,
+		"MultiKueueAllowInsecureKubeconfigs":        false,
+		"MultiKueueBatchJobWithManagedBy":           false,
+		"MultiKueueClusterProfile":                  false,
+		"MultiKueueOrchestratedPreemption":          false,
+		"MultiKueueRedoAdmissionOnEvictionInWorker": false,
+		"MultiKueueWaitForWorkloadAdmitted":         false,
+
+		// Nor integrations with Jobs and Pods.
+		"AssignQueueLabelsForPods":                    false,
+		"DeferRayServiceFinalizationForRedisCleanup":  false,
+		"FailureRecoveryPolicy":                       false,
+		"FastQuotaReleaseInPodIntegration":            false,
+		"LocalQueueDefaulting":                        false,
+		"ManagedJobsNamespaceSelectorAlwaysRespected": false,
+		"PropagateBatchJobLabelsToWorkload":           false,
+		"SanitizePodSets":                             false,
+		"ShortWorkloadNames":                          false,
+		"SkipFinalizersForPodsSuspendedByParent":      false,
+		"SparkApplicationIntegration":                 false,
+		"WorkloadIdentifierAnnotations":               false,
+
+		// Nor these.
+		"CleanupProvisioningRequestsOnEviction": false,
+		"DRAExtendedResources":                  false,
+		"DynamicResourceAllocation":             false,
+		"ElasticJobsViaWorkloadSlices":          false,
+		"ElasticJobsViaWorkloadSlicesWithTAS":   false,
+		"TLSOptions":                            false,
+	}
+}

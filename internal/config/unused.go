@@ -1,0 +1,59 @@
+package config
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// unusedSettings is all of Kueue's Configuration that newSettings leaves out, by dotted path.
+func unusedSettings() Warnings {
+	const (
+		noJobs  = "Sluice does not make Workloads from Jobs or Pods yet"
+		onePort = "it is served with the API, on --bind-address and --secure-port"
+	)
+	return Warnings{
+		{"clientConnection", "the controllers and the scheduler run inside the server, and are not throttled"},
+		{"controller", "Sluice's controllers have a fixed number of workers, and one cache"},
+		{"health", onePort},
+		{"integrations", noJobs},
+		{"internalCertManagement", "Sluice has a certificate authority of its own"},
+		{"leaderElection", "the lock on the data directory is the election"},
+		{"manageJobsWithoutQueueName", noJobs},
+		{"managedJobsNamespaceSelector", noJobs},
+		{"metrics.bindAddress", onePort},
+		{"metrics.customLabels", "Sluice's metrics have no custom labels yet"},
+		{"multiKueue", "Sluice does not send work to other clusters yet"},
+		{"namespace", "Sluice does not run in a namespace"},
+		{"queueVisibility", "Kueue has dropped it too; the group visibility.kueue.x-k8s.io lists pending Workloads"},
+		{"resources.deviceClassMappings", "Sluice has no dynamic resource allocation yet"},
+		{"tls", "Sluice serves TLS 1.2 and later, with Go's default cipher suites"},
+		{"visibilityServer", onePort},
+		{"webhook", "defaults and validation are built into the server"},
+	}
+}
+
+// unusedIn names what a well-formed file sets in vain.
+func unusedIn(document map[string]any) (warnings Warnings) {
+	at := func(setting string) any {
+		// The error is for a parent that is null, which sets nothing either.
+		value, _, _ := unstructured.NestedFieldNoCopy(document, strings.Split(setting, ".")...)
+		return value
+	}
+	for _, unused := range unusedSettings() {
+		if at(unused.Setting) != nil {
+			warnings = append(warnings, unused)
+		}
+	}
+	switched := []string{"metrics.localQueueMetrics"}
+	if document["apiVersion"] == kueueV1beta1 {
+		switched = append(switched, "fairSharing", "waitForPodsReady")
+	}
+	for _, setting := range switched {
+		// A lone "enable: false" does what it says.
+		if block, ok := at(setting).(map[string]any); ok && block["enable"] != true && (block["enable"] == nil || len(block) > 1) {
+			warnings.add(setting, "the block turns its feature off unless it has enable: true")
+		}
+	}
+	return warnings
+}
