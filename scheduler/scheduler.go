@@ -6,6 +6,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,8 @@ func explainLimit(admittedSinceLastBatch int) int { return max(4, 64-8*admittedS
 
 // Scheduler implements queuestatus.Source.
 type Scheduler struct {
-	writer *writer
+	writer    *writer
+	attempted func(admitted bool, took time.Duration)
 	// inbox is how other goroutines reach what the loop owns, which is all the fields after it.
 	inbox     *mailbox[func()]
 	state     *decision.State
@@ -50,7 +52,7 @@ type Config struct {
 // New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
 // decision already sees every stored reservation.
 func New(c Config) *Scheduler {
-	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState()}
+	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState(c.Settings), attempted: c.Attempted}
 	s.writer = newWriter(c.Client, c.Events, func(write *decision.Write, failure decision.Failure) {
 		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
 	})
@@ -74,13 +76,13 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer background.Wait()
 	background.Go(func() { s.writer.run(ctx) })
 
-	var explainDue, retryDue <-chan time.Time
+	var explainDue, decideDue <-chan time.Time
 	var admitted int
 	for {
 		explain := false
 		select {
 		case <-s.inbox.ready:
-		case <-retryDue:
+		case <-decideDue:
 		case <-explainDue:
 			explain, explainDue = true, nil
 		case <-ctx.Done():
@@ -90,28 +92,36 @@ func (s *Scheduler) Run(ctx context.Context) error {
 			step()
 		}
 		now := time.Now()
-		admissions := s.state.Decide(now)
-		s.writer.send(admissions)
-		admitted += len(admissions)
+		decided := s.state.Decide(now)
+		took := time.Since(now)
+		s.writer.send(decided)
+		admitted += len(decided)
 		if explain && s.writer.backlog() < maxBacklog {
 			s.writer.send(s.state.Explain(now, explainLimit(admitted)))
 		}
-		s.notify()
+		changed := s.state.TakeChanged()
+		s.notify(changed)
+		if changed.Tried && s.attempted != nil {
+			s.attempted(slices.ContainsFunc(decided, func(w *decision.Write) bool { return w.Kind == decision.Admission }), took)
+		}
 
 		if explainDue == nil && s.state.HasUnexplained() {
 			explainDue, admitted = time.After(explainDelay), 0
 		}
-		if retryDue = nil; !s.state.NextRetry().IsZero() {
-			retryDue = time.After(time.Until(s.state.NextRetry()))
+		decideDue = nil
+		if next := s.state.NextDue(); !next.IsZero() {
+			decideDue = time.After(time.Until(next))
 		}
 	}
 }
 
-func (s *Scheduler) notify() {
-	changed := s.state.TakeChanged()
+func (s *Scheduler) notify(changed decision.Changed) {
 	for _, listener := range s.listeners {
 		for name := range changed.ClusterQueues {
 			listener(client.KeyFor[*kueue.ClusterQueue]("", name))
+		}
+		for name := range changed.Cohorts {
+			listener(client.KeyFor[*kueue.Cohort]("", name))
 		}
 		for name := range changed.LocalQueues {
 			listener(client.KeyFor[*kueue.LocalQueue](name.Namespace, name.Name))
@@ -127,6 +137,11 @@ func (s *Scheduler) Listen(listener func(client.Key)) {
 // ClusterQueue implements queuestatus.Source.
 func (s *Scheduler) ClusterQueue(ctx context.Context, name string) (queuestatus.Report[kueue.ClusterQueueStatus], error) {
 	return ask(ctx, s, func() queuestatus.Report[kueue.ClusterQueueStatus] { return s.state.ClusterQueue(name) })
+}
+
+// Cohort implements queuestatus.Source.
+func (s *Scheduler) Cohort(ctx context.Context, name string) (queuestatus.Report[kueue.CohortStatus], error) {
+	return ask(ctx, s, func() queuestatus.Report[kueue.CohortStatus] { return s.state.Cohort(name) })
 }
 
 // LocalQueue implements queuestatus.Source.

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
@@ -83,21 +84,38 @@ func (w *writer) finish(ctx context.Context, write *decision.Write, err error) {
 
 func (w *writer) announce(ctx context.Context, write *decision.Write) {
 	stored, log := write.Workload, klog.FromContext(ctx)
-	reserved := meta.FindStatusCondition(stored.Status.Conditions, kueue.WorkloadQuotaReserved)
-	if !write.Admits() {
-		log.V(3).Info("Workload waits", "workload", klog.KObj(stored), "why", reserved.Message)
-		w.recorder.Record(stored, events.Event{Warning: true, Source: eventSource, Reason: reserved.Reason, Message: reserved.Message})
-		return
+	record := func(object *kueue.Workload, reason, message string) {
+		w.recorder.Record(object, events.Event{Warning: write.Kind == decision.Explanation, Source: eventSource, Reason: reason, Message: message})
 	}
-	queue := stored.Status.Admission.ClusterQueue
-	log.V(2).Info("Workload admitted", "workload", klog.KObj(stored), "clusterQueue", queue)
-	waited := max(0, time.Since(workload.QueuedAt(stored)))
-	w.recorder.Record(stored, events.Event{
-		Source: eventSource, Reason: kueue.WorkloadQuotaReserved,
-		Message: fmt.Sprintf("%s, wait time since queued was %.0fs", reserved.Message, waited.Seconds()),
-	})
-	w.recorder.Record(stored, events.Event{
-		Source: eventSource, Reason: kueue.WorkloadAdmitted,
-		Message: fmt.Sprintf("Admitted by ClusterQueue %s, wait time since reservation was 0s", queue),
-	})
+	reserved := meta.FindStatusCondition(stored.Status.Conditions, kueue.WorkloadQuotaReserved)
+	switch write.Kind {
+	case decision.Explanation:
+		log.V(3).Info("Workload waits", "workload", klog.KObj(stored), "why", reserved.Message)
+		record(stored, reserved.Reason, reserved.Message)
+	case decision.Admission:
+		queue := stored.Status.Admission.ClusterQueue
+		log.V(2).Info("Quota reserved", "workload", klog.KObj(stored), "clusterQueue", queue)
+		record(stored, kueue.WorkloadQuotaReserved, fmt.Sprintf("%s, wait time since queued was %.0fs", reserved.Message, waited(stored).Seconds()))
+		if workload.Is(stored, kueue.WorkloadAdmitted) {
+			record(stored, kueue.WorkloadAdmitted, fmt.Sprintf("Admitted by ClusterQueue %s, wait time since reservation was 0s", queue))
+		}
+	case decision.Preemption:
+		preempted := meta.FindStatusCondition(stored.Status.Conditions, kueue.WorkloadPreempted)
+		log.V(2).Info("Workload preempted", "workload", klog.KObj(stored), "preemptor", klog.KObj(write.Preemptor), "reason", preempted.Reason)
+		priorities := fmt.Sprintf("; preemptor effective priority: %[1]d (base: %[1]d, boost: 0); preemptee effective priority: %[2]d (base: %[2]d, boost: 0)",
+			ptr.Deref(write.Preemptor.Spec.Priority, 0), ptr.Deref(stored.Spec.Priority, 0))
+		record(stored, "EvictedDueTo"+kueue.WorkloadEvictedByPreemption, preempted.Message)
+		record(stored, kueue.WorkloadPreempted, preempted.Message+priorities)
+		record(write.Preemptor, "PreemptedWorkload",
+			fmt.Sprintf("Preempted workload %s (UID: %s) in ClusterQueue %s%s", klog.KObj(stored), stored.UID, stored.Status.Admission.ClusterQueue, priorities))
+	}
+}
+
+// waited is the time since the Workload arrived, or was last requeued.
+func waited(w *kueue.Workload) time.Duration {
+	since := workload.QueuedAt(w)
+	if requeued := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadRequeued); requeued != nil {
+		since = requeued.LastTransitionTime.Time
+	}
+	return max(0, time.Since(since))
 }

@@ -67,6 +67,20 @@ func Min(a, b Amount) Amount {
 // IsCountable reports whether the amount fits in the int64 that a single request may have.
 func (a Amount) IsCountable() bool { return a == Of(int64(a.low)) }
 
+// Big returns a new big integer.
+func (a Amount) Big() *big.Int {
+	high := new(big.Int).Lsh(big.NewInt(a.high), 64)
+	return high.Add(high, new(big.Int).SetUint64(a.low))
+}
+
+// Float is close to an amount that is not negative.
+func (a Amount) Float() float64 { return math.Ldexp(float64(a.high), 64) + float64(a.low) }
+
+// Whole is Float in whole cores, bytes or devices.
+func (a Amount) Whole(name corev1.ResourceName) float64 {
+	return a.Float() / math.Pow10(-int(scaleOf(name)))
+}
+
 func scaleOf(name corev1.ResourceName) resource.Scale {
 	if name == corev1.ResourceCPU {
 		return resource.Milli
@@ -85,8 +99,7 @@ func Units(name corev1.ResourceName, quantity resource.Quantity) (units int64, f
 // Quantity writes an amount as Kueue does: bytes in powers of two, where that is exact.
 func (a Amount) Quantity(name corev1.ResourceName) resource.Quantity {
 	if !a.IsCountable() {
-		digits := new(big.Int).Lsh(big.NewInt(a.high), 64)
-		text := digits.Add(digits, new(big.Int).SetUint64(a.low)).String()
+		text := a.Big().String()
 		if name == corev1.ResourceCPU {
 			return resource.MustParse(text + "e-3")
 		}

@@ -16,6 +16,7 @@ import (
 type Source interface {
 	ClusterQueue(ctx context.Context, name string) (Report[kueue.ClusterQueueStatus], error)
 	LocalQueue(ctx context.Context, namespace, name string) (Report[kueue.LocalQueueStatus], error)
+	Cohort(ctx context.Context, name string) (Report[kueue.CohortStatus], error)
 	// Listen calls listener with the key of each queue whose report may have changed. It must not block.
 	Listen(listener func(client.Key))
 }

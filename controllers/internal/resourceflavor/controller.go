@@ -10,6 +10,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Start sets the controller up.
@@ -17,8 +18,8 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 	reconcile.OnChange(env.Cache, func(key client.Key, _, _ *kueue.ResourceFlavor) { queue.Add(key) })
 	reconcile.OnChange(env.Cache, func(_ client.Key, old, now *kueue.ClusterQueue) {
 		if old != nil && (now == nil || now.Generation != old.Generation) {
-			for _, name := range flavorsOf(old) {
-				queue.Add(client.KeyFor[*kueue.ResourceFlavor]("", name))
+			for _, name := range workload.FlavorsOf(old) {
+				queue.Add(client.KeyFor[*kueue.ResourceFlavor]("", string(name)))
 			}
 		}
 	})
@@ -29,7 +30,7 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 		}
 		var users []string
 		for _, q := range client.List[*kueue.ClusterQueue](env.Cache, "") {
-			if slices.Contains(flavorsOf(q), key.Name) {
+			if slices.Contains(workload.FlavorsOf(q), kueue.ResourceFlavorReference(key.Name)) {
 				users = append(users, q.Name)
 			}
 		}
@@ -42,13 +43,4 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 		})
 		return nil
 	}
-}
-
-func flavorsOf(queue *kueue.ClusterQueue) (names []string) {
-	for _, group := range queue.Spec.ResourceGroups {
-		for _, flavor := range group.Flavors {
-			names = append(names, string(flavor.Name))
-		}
-	}
-	return names
 }

@@ -17,20 +17,36 @@ type grade int
 const (
 	// noFit means that the queue has no title to the quota that is missing.
 	noFit grade = iota
-	// entitled means that it does not fit now, but asks only for what is the queue's, or its cohort's
-	// below the root. Such a head lays claim to quota for the rest of its round.
+	// entitled means that the queue may preempt for it, but that there are no victims. Such a head lays
+	// claim to quota for the rest of its round.
 	entitled
+	// preempts has a victim in its own queue, and reclaims has only victims in others.
+	preempts
+	reclaims
 	fits
 )
 
-// rank orders flavors: by grade, and then by how far up the tree they borrow.
+// rank orders flavors.
 type rank struct {
-	grade     grade
+	grade grade
+	// borrowing is how far up the tree it borrows.
 	borrowing int
 }
 
-func (r rank) betterThan(other rank) bool {
-	return r.grade > other.grade || r.grade == other.grade && r.grade != noFit && r.borrowing < other.borrowing
+func (p policy) prefers(a, b rank) bool {
+	switch {
+	case a.grade == noFit || b.grade == noFit:
+		return a.grade != noFit
+	case a.grade == b.grade || p.shunsBorrowing && a.borrowing != b.borrowing:
+		return a.borrowing < b.borrowing
+	default:
+		return a.grade > b.grade
+	}
+}
+
+// settlesFor reports whether a flavor is good enough to end the search.
+func (p policy) settlesFor(r rank) bool {
+	return (r.grade == fits || r.grade > entitled && p.stopsAtPreempting) && (r.borrowing == 0 || p.stopsAtBorrowing)
 }
 
 // searchKey names one flavor search: that of a pod set in a resource group.
@@ -47,42 +63,76 @@ type assignment struct {
 	usage usage
 	// untried has the searches that stopped before their last flavor.
 	untried positions
-	// refusals is empty if it fits.
+	// refusals and short are empty if it fits.
 	refusals []refusal
+	short    []slot
+	// victims, if there are any, make room for all of it.
+	victims []victim
 }
 
-// assign chooses flavors for a demand. If the whole does not fit, it takes the largest part that does.
-func (s *State) assign(q *clusterQueue, d *demand, from positions) *assignment {
-	whole := s.assignSets(q, d.sets, from)
+func (a *assignment) isViable() bool { return a.grade == fits || a.victims != nil }
+
+// assigner chooses flavors for one Workload in line.
+type assigner struct {
+	*State
+	entry  *entry
+	policy policy
+	from   positions
+}
+
+// assign returns Kueue's choice. If that leads nowhere, and has no flavor left to try, a flavor that was
+// passed over in the hope of preempting may still have room.
+func (s *State) assign(e *entry, from positions) *assignment {
+	if e.demand.flaw != "" {
+		return &assignment{}
+	}
+	p := e.queue.policy
+	chosen := assigner{State: s, entry: e, policy: p, from: from}.largest()
+	if chosen.isViable() || chosen.untried != nil || !p.shunsBorrowing && !(p.preempts() && p.stopsAtPreempting) {
+		return chosen
+	}
+	if plain := (assigner{State: s, entry: e, policy: p.withoutPreemption()}).largest(); plain.grade == fits {
+		return plain
+	}
+	return chosen
+}
+
+// largest takes the whole demand if that is viable, and else the largest part that is.
+func (s assigner) largest() *assignment {
+	d := s.entry.demand
+	whole := s.assignSets(d.sets)
 	shrinkable := slices.IndexFunc(d.sets, func(set podSet) bool { return set.minCount < set.count })
-	if whole.grade == fits || shrinkable < 0 {
+	if whole.isViable() || shrinkable < 0 {
 		return whole
 	}
 	sets, full, best := slices.Clone(d.sets), d.sets[shrinkable], whole
 	sort.Search(int(full.count-full.minCount), func(fewer int) bool {
 		sets[shrinkable].count = full.count - 1 - int32(fewer)
-		part := s.assignSets(q, sets, from)
-		if part.grade == fits {
+		part := s.assignSets(sets)
+		if part.isViable() {
 			best = part
 		}
-		return part.grade == fits
+		return part.isViable()
 	})
 	return best
 }
 
 // assignSets takes the pod sets in order. Each sees the usage of those before it.
-func (s *State) assignSets(q *clusterQueue, sets []podSet, from positions) *assignment {
+func (s assigner) assignSets(sets []podSet) *assignment {
 	a := &assignment{rank: rank{grade: fits}, usage: usage{}}
 	for i := range sets {
-		if s.assignSet(a, q, &sets[i], i, from); a.grade == noFit {
-			break
+		if s.assignSet(a, &sets[i], i); a.grade == noFit {
+			return a
 		}
+	}
+	if a.grade != fits && s.policy.preempts() {
+		a.victims = s.victims(s.entry, a.usage, a.short)
 	}
 	return a
 }
 
-func (s *State) assignSet(a *assignment, q *clusterQueue, set *podSet, index int, from positions) {
-	groups := q.object.Spec.ResourceGroups
+func (s assigner) assignSet(a *assignment, set *podSet, index int) {
+	groups := s.entry.queue.object.Spec.ResourceGroups
 	requests, obstacles := splitByGroup(set, groups)
 	if obstacles != nil {
 		a.grade = noFit
@@ -94,12 +144,13 @@ func (s *State) assignSet(a *assignment, q *clusterQueue, set *podSet, index int
 			continue
 		}
 		key := searchKey{set: index, group: g}
-		choice := s.searchFlavors(q, groups[g].Flavors, from[key], set, requests[g], a.usage)
-		a.grade, a.borrowing = min(a.grade, choice.grade), max(a.borrowing, choice.highestBorrowing)
+		choice := s.searchFlavors(groups[g].Flavors, s.from[key], set, requests[g], a.usage)
+		a.grade, a.borrowing = min(a.grade, choice.grade), max(a.borrowing, choice.borrowing)
 		obstacles = append(obstacles, choice.obstacles...)
 		if choice.grade == noFit {
 			continue
 		}
+		a.short = append(a.short, choice.short...)
 		if choice.next < len(groups[g].Flavors) {
 			untried[key] = choice.next
 		}
@@ -143,9 +194,10 @@ func splitByGroup(set *podSet, groups []kueue.ResourceGroup) (byGroup [][]reques
 // choice is a flavor for the resources of one group.
 type choice struct {
 	flavor kueue.ResourceFlavorReference
-	// rank is that of its worst resource.
+	// rank has the worst grade and the highest borrowing of its resources, and worst is that of the least preferred.
 	rank
-	highestBorrowing int
+	worst rank
+	short []slot
 	// obstacles has those of every flavor that was tried, unless this one fits.
 	obstacles []obstacle
 	// next is the index of the first flavor that was not tried.
@@ -153,50 +205,49 @@ type choice struct {
 }
 
 // searchFlavors returns the first flavor that is good enough to stop at, or else the earliest of the best.
-func (s *State) searchFlavors(q *clusterQueue, flavors []kueue.FlavorQuotas, start int, set *podSet, requests []request, earlier usage) choice {
-	stopsAtBorrowing := q.object.Spec.FlavorFungibility == nil || q.object.Spec.FlavorFungibility.WhenCanBorrow != kueue.TryNextFlavor
+func (s assigner) searchFlavors(flavors []kueue.FlavorQuotas, start int, set *podSet, requests []request, earlier usage) choice {
 	var best choice
 	var obstacles []obstacle
-	for i := start; i < len(flavors); i++ {
-		if o := mismatch(set.pod, s.flavors[flavors[i].Name]); o != nil {
+	next := start
+	for settled := false; next < len(flavors) && !settled; next++ {
+		if o := mismatch(set.pod, s.flavors[flavors[next].Name]); o != nil {
 			obstacles = append(obstacles, *o)
 			continue
 		}
-		c := tryFlavor(q.node, flavors[i].Name, requests, set.count, earlier)
-		if c.grade == fits && (c.borrowing == 0 || stopsAtBorrowing) {
-			c.next = i + 1
-			return c
-		}
+		c := s.tryFlavor(flavors[next].Name, requests, set.count, earlier)
 		obstacles = append(obstacles, c.obstacles...)
-		if c.betterThan(best.rank) {
+		if settled = s.policy.settlesFor(c.worst); settled || s.policy.prefers(c.worst, best.worst) {
 			best = c
 		}
 	}
-	if best.next = len(flavors); best.grade != fits {
+	if best.next = next; best.grade != fits {
 		best.obstacles = obstacles
 	}
 	return best
 }
 
-func tryFlavor(n *node, flavor kueue.ResourceFlavorReference, requests []request, count int32, earlier usage) choice {
-	c := choice{flavor: flavor, rank: rank{grade: fits}}
+func (s assigner) tryFlavor(flavor kueue.ResourceFlavorReference, requests []request, count int32, earlier usage) choice {
+	c := choice{flavor: flavor, rank: rank{grade: fits}, worst: rank{grade: fits}}
 	for _, r := range requests {
-		at := slot{flavor, r.resource}
-		got, blocked := tryResource(n.account(at), earlier[at], amount.Product(r.units, count))
+		at, size := slot{flavor, r.resource}, amount.Product(r.units, count)
+		got, blocked := s.tryResource(at, earlier[at], size)
 		if blocked != nil {
 			blocked.slot = at
-			c.obstacles = append(c.obstacles, *blocked)
+			c.obstacles, c.short = append(c.obstacles, *blocked), append(c.short, at)
 		}
-		if c.betterThan(got) {
-			c.rank = got
+		if got.grade == entitled && c.grade != noFit && s.policy.preempts() {
+			got = s.tryPreempting(at, earlier[at].Plus(size), got)
 		}
-		c.highestBorrowing = max(c.highestBorrowing, got.borrowing)
+		if s.policy.prefers(c.worst, got) {
+			c.worst = got
+		}
+		c.grade, c.borrowing = min(c.grade, got.grade), max(c.borrowing, got.borrowing)
 	}
 	return c
 }
 
-func tryResource(a *account, earlier, size amount.Amount) (rank, *obstacle) {
-	total := earlier.Plus(size)
+func (s assigner) tryResource(at slot, earlier, size amount.Amount) (rank, *obstacle) {
+	a, total := s.entry.queue.node.account(at), earlier.Plus(size)
 	if !size.IsCountable() {
 		return rank{}, &obstacle{kind: uncountable}
 	}
@@ -208,8 +259,24 @@ func tryResource(a *account, earlier, size amount.Amount) (rank, *obstacle) {
 		return rank{grade: fits, borrowing: lender.node.height}, nil
 	}
 	short := &obstacle{kind: quotaInUse, wanted: total, limit: available}
-	if !total.Exceeds(a.quota) || lender.parent != nil {
+	outranksBorrowers := s.policy.whileBorrowing || s.settings.FairSharing != nil && s.policy.reclaim != kueue.PreemptionPolicyNever
+	if !total.Exceeds(a.quota) || lender.parent != nil || outranksBorrowers {
 		return rank{grade: entitled, borrowing: lender.node.height}, short
 	}
 	return rank{}, short
+}
+
+// tryPreempting grades one resource by a search of its own, and measures its borrowing with those victims gone.
+func (s assigner) tryPreempting(at slot, size amount.Amount, otherwise rank) rank {
+	victims := s.victims(s.entry, usage{at: size}, []slot{at})
+	if victims == nil {
+		return otherwise
+	}
+	chargeVictims(victims, -1)
+	defer chargeVictims(victims, +1)
+	r := rank{grade: reclaims, borrowing: s.entry.queue.node.account(at).lender(size).node.height}
+	if slices.ContainsFunc(victims, func(v victim) bool { return v.from == s.entry.queue }) {
+		r.grade = preempts
+	}
+	return r
 }

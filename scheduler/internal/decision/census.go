@@ -23,11 +23,16 @@ func (s *State) Census() queuestatus.Census {
 		if q.object == nil {
 			continue
 		}
-		for _, e := range q.line.ready {
-			tried[e.local]++
+		count := queuestatus.ClusterQueueCount{
+			Object: q.object, Report: s.ClusterQueue(string(name)), Share: s.shareOf(q.node).perMille(), SkippedPreemptions: q.skippedPreemptions,
 		}
-		count := queuestatus.ClusterQueueCount{Object: q.object, Report: s.ClusterQueue(string(name))}
-		count.Inadmissible = count.Status.PendingWorkloads - int32(len(q.line.ready))
+		count.Inadmissible = count.Status.PendingWorkloads
+		for _, lane := range q.line.ready {
+			for _, e := range *lane {
+				tried[e.local]++
+				count.Inadmissible--
+			}
+		}
 		census.ClusterQueues[string(name)] = count
 	}
 	for name, q := range s.localQueues {
@@ -36,7 +41,7 @@ func (s *State) Census() queuestatus.Census {
 		}
 	}
 	for name, c := range s.cohorts {
-		var count queuestatus.CohortCount
+		count := queuestatus.CohortCount{Share: s.shareOf(c.node).perMille()}
 		if c.parent != nil {
 			count.Parent = string(c.parent.name)
 		}
@@ -62,7 +67,7 @@ func (s *State) Line(name string) (line []*kueue.Workload) {
 			waiting = slices.AppendSeq(waiting, maps.Keys(local.waiting))
 		}
 	}
-	slices.SortFunc(waiting, compareEntries)
+	slices.SortFunc(waiting, q.compareTurns)
 	for _, e := range waiting {
 		line = append(line, e.object)
 	}

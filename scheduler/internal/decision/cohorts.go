@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // reasonCohortCycle is Sluice's own. Kueue calls such a queue active, and admits nothing from it.
@@ -29,6 +31,51 @@ type cohort struct {
 type tree struct {
 	// queues is sorted by name.
 	queues []*clusterQueue
+	// preempts says that some queue in it may.
+	preempts bool
+	// evictions counts each Workload's preemptions since the last submission or finish.
+	evictions map[*entry]int
+}
+
+func (n *node) root() *node {
+	for n.parent != nil {
+		n = n.parent
+	}
+	return n
+}
+
+func (n *node) contains(other *node) bool {
+	for other != nil && other != n {
+		other = other.parent
+	}
+	return other == n
+}
+
+// path is the names from the root down, as in "/root/cohort/queue".
+func (n *node) path() (path string) {
+	for ; n != nil; n = n.parent {
+		path = "/" + n.name + path
+	}
+	return path
+}
+
+// branches returns the children of two queues' lowest common cohort that lead to each.
+func branches(a, b *node) (toA, toB *node) {
+	for a != b && a.parent != b.parent {
+		// The parent that is no higher than the other cannot be above it.
+		if a.parent.height <= b.parent.height {
+			a = a.parent
+		} else {
+			b = b.parent
+		}
+	}
+	return a, b
+}
+
+func (q *clusterQueue) growNode(parent *node) {
+	q.node = newNode(string(q.name), parent, q.object.Spec.ResourceGroups, q.object.Spec.FairSharing)
+	q.node.queue = q
+	q.node.lendToParent()
 }
 
 func (s *State) cohort(name kueue.CohortReference) *cohort {
@@ -63,7 +110,7 @@ func (s *State) rebuild() {
 		case q.cohort != nil:
 			s.editedCohorts.Insert(q.cohort)
 		case q.object != nil:
-			q.node = newNode(nil, q.object.Spec.ResourceGroups)
+			q.growNode(nil)
 			s.install(&tree{queues: []*clusterQueue{q}})
 		default:
 			q.node, q.tree = nil, nil
@@ -77,6 +124,14 @@ func (s *State) rebuild() {
 		}
 		if c.object == nil && len(c.cohorts) == 0 && len(c.queues) == 0 {
 			delete(s.cohorts, c.name)
+		}
+	}
+	if s.settings.FairSharing != nil {
+		for c := range done {
+			s.changed.Cohorts.Insert(string(c.name))
+			for q := range c.queues {
+				s.changed.ClusterQueues.Insert(string(q.name))
+			}
 		}
 	}
 	clear(s.editedQueues)
@@ -112,27 +167,29 @@ func (t *tree) grow(c *cohort, parent *node, done sets.Set[*cohort]) {
 		return
 	}
 	done.Insert(c)
-	var groups []kueue.ResourceGroup
+	var spec kueue.CohortSpec
 	if c.object != nil {
-		groups = c.object.Spec.ResourceGroups
+		spec = c.object.Spec
 	}
-	n := newNode(parent, groups)
-	c.node = n
+	c.node = newNode(string(c.name), parent, spec.ResourceGroups, spec.FairSharing)
 	for child := range c.cohorts {
-		t.grow(child, n, done)
+		t.grow(child, c.node, done)
 	}
 	for q := range c.queues {
-		q.node = newNode(n, q.object.Spec.ResourceGroups)
-		q.node.lendToParent()
+		q.growNode(c.node)
 		t.queues = append(t.queues, q)
 	}
-	n.lendToParent()
+	slices.SortFunc(c.node.children, func(a, b *node) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), trueFirst(a.queue == nil, b.queue == nil))
+	})
+	c.node.lendToParent()
 }
 
 func (s *State) install(t *tree) {
 	slices.SortFunc(t.queues, func(a, b *clusterQueue) int { return cmp.Compare(a.name, b.name) })
+	t.evictions = map[*entry]int{}
 	for _, q := range t.queues {
-		q.tree = t
+		q.tree, t.preempts = t, t.preempts || q.policy.preempts()
 		q.node.charge(q.held.reserved, +1)
 		s.refresh(q, nil)
 	}
@@ -142,7 +199,7 @@ func (s *State) install(t *tree) {
 func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
 	before := q.active
 	q.active = s.activity(q, cycle)
-	s.stir(q, true)
+	s.stir(q, wakeLater)
 	if q.active != before || s.editedQueues.Has(q) {
 		s.changed.ClusterQueues.Insert(string(q.name))
 		for local := range q.locals {
@@ -167,9 +224,16 @@ func (s *State) activity(q *clusterQueue, cycle []kueue.CohortReference) metav1.
 	if isStopped(q.object.Spec.StopPolicy) {
 		because(kueue.ClusterQueueActiveReasonStopped, "is stopped")
 	}
-	missing := slices.DeleteFunc(flavorsOf(q.object), func(name kueue.ResourceFlavorReference) bool { return s.flavors[name] != nil })
+	missing := slices.DeleteFunc(workload.FlavorsOf(q.object), func(name kueue.ResourceFlavorReference) bool { return s.flavors[name] != nil })
 	if len(missing) > 0 {
 		because(kueue.ClusterQueueActiveReasonFlavorNotFound, "references missing ResourceFlavor(s): "+join(missing))
+	}
+	absent, idle := s.unusableChecks(q.object)
+	if len(absent) > 0 {
+		because(kueue.ClusterQueueActiveReasonAdmissionCheckNotFound, "references missing AdmissionCheck(s): "+join(absent))
+	}
+	if len(idle) > 0 {
+		because(kueue.ClusterQueueActiveReasonAdmissionCheckInactive, "references inactive AdmissionCheck(s): "+join(idle))
 	}
 	if cycle != nil {
 		because(reasonCohortCycle, "is under Cohorts whose parents form a cycle: "+join(cycle))
@@ -177,8 +241,21 @@ func (s *State) activity(q *clusterQueue, cycle []kueue.CohortReference) metav1.
 	if causes == nil {
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: kueue.ClusterQueueActiveReasonReady, Message: "Can admit new workloads"}
 	}
-	inactive.Message = truncate(fmt.Sprintf("Can't admit new workloads: %s.", strings.Join(causes, ", ")))
+	inactive.Message = workload.Truncate(fmt.Sprintf("Can't admit new workloads: %s.", strings.Join(causes, ", ")))
 	return inactive
+}
+
+func (s *State) unusableChecks(queue *kueue.ClusterQueue) (missing, inactive []kueue.AdmissionCheckReference) {
+	for _, rule := range workload.ChecksOf(queue) {
+		if active, exists := s.checks[rule.Name]; !exists {
+			missing = append(missing, rule.Name)
+		} else if !active {
+			inactive = append(inactive, rule.Name)
+		}
+	}
+	slices.Sort(missing)
+	slices.Sort(inactive)
+	return slices.Compact(missing), slices.Compact(inactive)
 }
 
 func join[T ~string](names []T) string {

@@ -3,16 +3,21 @@ package decision
 import (
 	"cmp"
 	"container/heap"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // line is the Workloads that wait in an active ClusterQueue. Each is either ready to be tried or parked.
 type line struct {
-	ready ranking
+	// ready has a lane for each LocalQueue where their consumption decides the order, and else one for nil.
+	ready map[*localQueue]*ranking
 	// parked holds those that were refused, by shape, until room appears in the queue's tree.
 	parked      map[string]*crowd
 	parkedCount int
+	// sticky is the Workload that last chose victims. yielders are parked for their preemptors' sake alone.
+	sticky   *entry
+	yielders []*entry
 	// newcomers joined since the queue last came to rest. blockedHead was its head then.
 	newcomers   sets.Set[*entry]
 	blockedHead *entry
@@ -28,18 +33,66 @@ type crowd struct {
 	reason *reason
 }
 
-func newLine() line { return line{parked: map[string]*crowd{}, newcomers: sets.New[*entry]()} }
+func newLine() line {
+	return line{ready: map[*localQueue]*ranking{}, parked: map[string]*crowd{}, newcomers: sets.New[*entry]()}
+}
 
-func (l *line) head() *entry {
-	if len(l.ready) == 0 {
-		return nil
+func (l *line) head() (first *entry) {
+	for _, lane := range l.ready {
+		if e := (*lane)[0]; first == nil || e.queue.compareTurns(e, first) < 0 {
+			first = e
+		}
 	}
-	return l.ready[0]
+	return first
+}
+
+func (e *entry) lane() *localQueue {
+	if e.queue.policy.byConsumption {
+		return e.local
+	}
+	return nil
+}
+
+func (l *line) pushReady(e *entry) {
+	if l.ready[e.lane()] == nil {
+		l.ready[e.lane()] = new(ranking)
+	}
+	heap.Push(l.ready[e.lane()], e)
+}
+
+func (l *line) removeReady(e *entry) {
+	lane := l.ready[e.lane()]
+	if heap.Remove(lane, e.index); len(*lane) == 0 {
+		delete(l.ready, e.lane())
+	}
 }
 
 func (l *line) add(e *entry) {
-	heap.Push(&l.ready, e)
+	l.pushReady(e)
 	l.newcomers.Insert(e)
+}
+
+// requeue makes a Workload ready, wherever in the line it is.
+func (l *line) requeue(e *entry, sticky bool) {
+	l.remove(e)
+	if e.sticky = sticky; sticky {
+		l.sticky = e
+	}
+	l.add(e)
+}
+
+// stick puts a Workload ahead of every priority, until it leaves or another takes its place.
+func (l *line) stick(e *entry) {
+	if e.sticky {
+		return
+	}
+	if former := l.sticky; former != nil {
+		parked := former.crowd != nil && former.crowd.scout != former
+		if l.requeue(former, false); parked {
+			l.park(former)
+		}
+	}
+	l.requeue(e, true)
 }
 
 func (l *line) remove(e *entry) {
@@ -47,14 +100,18 @@ func (l *line) remove(e *entry) {
 	if l.blockedHead == e {
 		l.blockedHead = nil
 	}
+	if l.sticky == e {
+		// The flag orders the heap, so it goes last.
+		defer func() { l.sticky, e.sticky = nil, false }()
+	}
 	c := e.crowd
 	e.crowd = nil
 	switch {
 	case c == nil:
-		heap.Remove(&l.ready, e.index)
+		l.removeReady(e)
 		return
 	case c.scout == e:
-		heap.Remove(&l.ready, e.index)
+		l.removeReady(e)
 		l.sendScout(c)
 	default:
 		heap.Remove(&c.members, e.index)
@@ -69,7 +126,7 @@ func (l *line) remove(e *entry) {
 func (l *line) park(e *entry) *crowd {
 	c := e.crowd
 	if c == nil {
-		shape := e.demand.shape()
+		shape := e.shape()
 		if l.parked[shape] == nil {
 			l.parked[shape] = &crowd{shape: shape}
 		}
@@ -83,8 +140,24 @@ func (l *line) park(e *entry) *crowd {
 	return c
 }
 
+// shape is equal for two Workloads of a line if one refusal holds for both.
+func (e *entry) shape() string {
+	if e.sticky || e.preemptor != nil {
+		return string(e.object.UID)
+	}
+	shape := e.demand.shape()
+	if e.queue.policy.preempts() {
+		// Of those with one priority, the first has all the candidates that the others have.
+		shape = fmt.Sprint(shape, "\n", e.priority)
+	}
+	if lane := e.lane(); lane != nil {
+		shape += "\n" + lane.name.String()
+	}
+	return shape
+}
+
 func (l *line) join(c *crowd, e *entry) {
-	heap.Remove(&l.ready, e.index)
+	l.removeReady(e)
 	heap.Push(&c.members, e)
 	e.crowd = c
 	l.parkedCount++
@@ -94,7 +167,7 @@ func (l *line) join(c *crowd, e *entry) {
 func (l *line) sendScout(c *crowd) {
 	if c.scout = nil; len(c.members) > 0 {
 		c.scout = heap.Pop(&c.members).(*entry)
-		heap.Push(&l.ready, c.scout)
+		l.pushReady(c.scout)
 		l.parkedCount--
 	}
 }
@@ -116,11 +189,36 @@ func (l *line) wakeAll() {
 		}
 		for _, e := range c.members {
 			e.crowd = nil
-			heap.Push(&l.ready, e)
+			l.pushReady(e)
 		}
 	}
 	clear(l.parked)
 	l.parkedCount = 0
+}
+
+// wakeYielders has them tried again: any change in the tree may have ended their preemptors' need.
+func (l *line) wakeYielders() {
+	for _, e := range l.yielders {
+		if e.queue != nil && &e.queue.line == l && e.crowd != nil {
+			l.requeue(e, e.sticky)
+		}
+	}
+	l.yielders = nil
+}
+
+// compareTurns is the order of a queue's Workloads.
+func (q *clusterQueue) compareTurns(a, b *entry) int {
+	if q.policy.byConsumption && a.local.consumed.score != b.local.consumed.score {
+		return cmp.Compare(a.local.consumed.score, b.local.consumed.score)
+	}
+	return compareInLane(a, b)
+}
+
+func compareInLane(a, b *entry) int {
+	if a.sticky != b.sticky {
+		return trueFirst(a.sticky, b.sticky)
+	}
+	return compareEntries(a, b)
 }
 
 // compareEntries puts higher priority first, and then the earlier arrival.
@@ -131,11 +229,11 @@ func compareEntries(a, b *entry) int {
 	return cmp.Compare(a.object.UID, b.object.UID)
 }
 
-// ranking is a heap in the order of compareEntries. An entry is in at most one.
+// ranking is a heap in the order of compareInLane. An entry is in at most one.
 type ranking []*entry
 
 func (r *ranking) Len() int           { return len(*r) }
-func (r *ranking) Less(i, j int) bool { return compareEntries((*r)[i], (*r)[j]) < 0 }
+func (r *ranking) Less(i, j int) bool { return compareInLane((*r)[i], (*r)[j]) < 0 }
 
 func (r *ranking) Swap(i, j int) {
 	entries := *r

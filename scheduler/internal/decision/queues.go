@@ -5,23 +5,30 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 type clusterQueue struct {
 	name     kueue.ClusterQueueReference
 	object   *kueue.ClusterQueue
 	selector labels.Selector
+	policy   policy
 	cohort   *cohort
 	locals   sets.Set[*localQueue]
 	// held is the truth about its usage, from which node is rebuilt.
-	held tally
-	line line
+	held    tally
+	holders sets.Set[*entry]
+	line    line
+	// skippedPreemptions is for the metrics, and counts within the last cycle.
+	skippedPreemptions int
 
 	// These are as of the last rebuild. Without an object, or in a cycle, node and tree are nil.
 	node *node
@@ -31,15 +38,23 @@ type clusterQueue struct {
 }
 
 type localQueue struct {
-	name    types.NamespacedName
-	object  *kueue.LocalQueue
-	cluster *clusterQueue
-	waiting sets.Set[*entry]
-	held    tally
+	name     types.NamespacedName
+	object   *kueue.LocalQueue
+	cluster  *clusterQueue
+	waiting  sets.Set[*entry]
+	held     tally
+	consumed consumption
 }
 
 func (q *clusterQueue) isActive() bool { return q.active.Status == metav1.ConditionTrue }
-func (q *clusterQueue) isStrict() bool { return q.object.Spec.QueueingStrategy == kueue.StrictFIFO }
+
+// reach is the queues in which its Workloads can find victims.
+func (q *clusterQueue) reach() []*clusterQueue {
+	if q.policy.reclaim == kueue.PreemptionPolicyNever {
+		return []*clusterQueue{q}
+	}
+	return q.tree.queues
+}
 
 func isStopped(policy *kueue.StopPolicy) bool { return ptr.Deref(policy, kueue.None) != kueue.None }
 
@@ -54,7 +69,7 @@ func sameSpec[T any, P interface {
 
 func (s *State) clusterQueue(name kueue.ClusterQueueReference) *clusterQueue {
 	if s.clusterQueues[name] == nil {
-		s.clusterQueues[name] = &clusterQueue{name: name, locals: sets.New[*localQueue](), held: newTally(), line: newLine()}
+		s.clusterQueues[name] = &clusterQueue{name: name, locals: sets.New[*localQueue](), held: newTally(), holders: sets.New[*entry](), line: newLine()}
 	}
 	return s.clusterQueues[name]
 }
@@ -97,6 +112,7 @@ func (s *State) setClusterQueue(name kueue.ClusterQueueReference, object *kueue.
 		q.cohort = nil
 	}
 	if object != nil {
+		q.setPolicy(policyOf(&object.Spec, s.settings))
 		var err error
 		if q.selector, err = metav1.LabelSelectorAsSelector(object.Spec.NamespaceSelector); err != nil {
 			q.selector = labels.Nothing()
@@ -112,10 +128,14 @@ func (s *State) setClusterQueue(name kueue.ClusterQueueReference, object *kueue.
 
 func (s *State) setLocalQueue(name types.NamespacedName, object *kueue.LocalQueue) {
 	q := s.localQueue(name)
-	unchanged := sameSpec(q.object, object)
+	unchanged, isNew := sameSpec(q.object, object), q.object == nil || object == nil || q.object.UID != object.UID
 	if q.object = object; unchanged {
 		return
 	}
+	if isNew {
+		q.consumed = s.storedConsumption(object)
+	}
+	s.rescore(q)
 	if old := q.cluster; old != nil {
 		old.locals.Delete(q)
 		q.cluster = nil
@@ -137,19 +157,25 @@ func (s *State) setFlavor(name kueue.ResourceFlavorReference, object *kueue.Reso
 		return
 	}
 	for _, q := range s.clusterQueues {
-		if q.object != nil && slices.Contains(flavorsOf(q.object), name) {
+		if q.object != nil && slices.Contains(workload.FlavorsOf(q.object), name) {
 			s.editedQueues.Insert(q)
 		}
 	}
 }
 
-func flavorsOf(queue *kueue.ClusterQueue) (names []kueue.ResourceFlavorReference) {
-	for _, group := range queue.Spec.ResourceGroups {
-		for _, flavor := range group.Flavors {
-			names = append(names, flavor.Name)
+func (s *State) setCheck(name kueue.AdmissionCheckReference, object *kueue.AdmissionCheck) {
+	wasActive, existed := s.checks[name]
+	if delete(s.checks, name); object != nil {
+		s.checks[name] = meta.IsStatusConditionTrue(object.Status.Conditions, kueue.AdmissionCheckActive)
+	}
+	if active, exists := s.checks[name]; active == wasActive && exists == existed {
+		return
+	}
+	for _, q := range s.clusterQueues {
+		if q.object != nil && slices.ContainsFunc(workload.ChecksOf(q.object), func(rule kueue.AdmissionCheckStrategyRule) bool { return rule.Name == name }) {
+			s.editedQueues.Insert(q)
 		}
 	}
-	return names
 }
 
 func (s *State) setNamespace(name string, object *corev1.Namespace) {

@@ -1,6 +1,8 @@
 package decision
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -25,6 +27,14 @@ func (u usage) add(other usage, sign int) {
 	}
 }
 
+func (u usage) byResource() map[corev1.ResourceName]amount.Amount {
+	sums := map[corev1.ResourceName]amount.Amount{}
+	for at, size := range u {
+		sums[at.resource] = sums[at.resource].Plus(size)
+	}
+	return sums
+}
+
 func signed(a amount.Amount, sign int) amount.Amount {
 	if sign < 0 {
 		return amount.Amount{}.Minus(a)
@@ -34,10 +44,17 @@ func signed(a amount.Amount, sign int) amount.Amount {
 
 // node is a ClusterQueue or a cohort in a quota tree.
 type node struct {
+	name   string
 	parent *node
+	// A cohort's node has children, sorted by name, and a queue's has the queue.
+	children []*node
+	queue    *clusterQueue
 	// height is 0 for a queue, and one more than its highest child's for a cohort.
 	height   int
+	weight   int64
 	accounts map[slot]*account
+	// offers is filled in by offer.
+	offers map[corev1.ResourceName]amount.Amount
 }
 
 // account is a node's quota and usage of one slot.
@@ -55,8 +72,8 @@ type account struct {
 	borrowingLimit, lendingLimit *amount.Amount
 }
 
-func newNode(parent *node, groups []kueue.ResourceGroup) *node {
-	n := &node{parent: parent, accounts: map[slot]*account{}}
+func newNode(name string, parent *node, groups []kueue.ResourceGroup, sharing *kueue.FairSharing) *node {
+	n := &node{name: name, parent: parent, weight: weightOf(sharing), accounts: map[slot]*account{}}
 	for _, group := range groups {
 		for _, flavor := range group.Flavors {
 			for _, quota := range flavor.Resources {
@@ -96,6 +113,7 @@ func (n *node) lendToParent() {
 	if n.parent == nil {
 		return
 	}
+	n.parent.children = append(n.parent.children, n)
 	n.parent.height = max(n.parent.height, n.height+1)
 	for _, a := range n.accounts {
 		if a.lendingLimit != nil {
@@ -123,6 +141,21 @@ func (n *node) fits(u usage) bool {
 		}
 	}
 	return true
+}
+
+func (a *account) borrows() bool { return a.used.Exceeds(a.quota) }
+
+func (n *node) borrows() bool {
+	for _, a := range n.accounts {
+		if a.borrows() {
+			return true
+		}
+	}
+	return false
+}
+
+func (n *node) borrowsAny(slots []slot) bool {
+	return slices.ContainsFunc(slots, func(at slot) bool { return n.account(at).borrows() })
 }
 
 // available is how much more the node can use now.
@@ -159,4 +192,24 @@ func (a *account) lender(more amount.Amount) *account {
 		a, more = a.parent, more.Minus(a.kept.Over(a.used))
 	}
 	return a
+}
+
+// covers reports whether a node's own quota has room for a request.
+func (n *node) covers(u usage) bool {
+	for at, size := range u {
+		if a := n.account(at); a.used.Plus(size).Exceeds(a.quota) {
+			return false
+		}
+	}
+	return true
+}
+
+// beyondKept is the part of a request that the node's parent would see.
+func (n *node) beyondKept(u usage) usage {
+	rest := make(usage, len(u))
+	for at, size := range u {
+		a := n.account(at)
+		rest[at] = size.Over(a.kept.Over(a.used))
+	}
+	return rest
 }

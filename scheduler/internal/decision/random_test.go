@@ -19,6 +19,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
@@ -32,7 +33,7 @@ var seeds = flag.Uint64("seeds", 200, "how many random histories to check")
 func TestInvariants(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld(), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
+			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld(config.Default()), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
 			for i := range 2 {
 				h.putFlavor(i)
 			}
@@ -196,7 +197,7 @@ func (h *history) adopt(w *kueue.Workload) {
 func (h *history) holders() (holders []*kueue.Workload, used charges) {
 	for _, w := range list[*kueue.Workload](h.seen) {
 		for _, write := range slices.Concat(h.inFlight, h.undecided) {
-			if write.Admits() && write.Workload.Name == w.Name && write.Workload.ResourceVersion == w.ResourceVersion {
+			if write.Kind == decision.Admission && write.Workload.Name == w.Name && write.Workload.ResourceVersion == w.ResourceVersion {
 				w = write.Workload
 			}
 		}
@@ -212,7 +213,7 @@ func (h *history) decide(explanations int) int {
 	writes := append(h.state.Decide(h.now), h.state.Explain(h.now, explanations)...)
 	r := newRecount(h.seen)
 	for _, write := range writes {
-		if w := write.Workload; write.Admits() && !slices.Contains(h.undecided, write) {
+		if w := write.Workload; write.Kind == decision.Admission && !slices.Contains(h.undecided, write) {
 			queue := string(w.Status.Admission.ClusterQueue)
 			_, used := h.holders()
 			require.True(h, isWaiting(get[*kueue.Workload](h.seen, namespace, w.Name)), "%s was not waiting", w.Name)
@@ -282,7 +283,7 @@ func (h *history) comeToRest() {
 		h.inFlight, h.undecided = nil, append(h.undecided, h.inFlight...)
 		h.now = h.now.Add(time.Hour)
 		h.deliver(len(h.undelivered))
-		if h.decide(1000) == 0 && h.state.NextRetry().IsZero() {
+		if h.decide(1000) == 0 && h.state.NextDue().IsZero() {
 			h.undecided = nil
 			return
 		}

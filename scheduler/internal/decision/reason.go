@@ -9,10 +9,8 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/amount"
+	"sluice.dev/sluice/internal/workload"
 )
-
-// maxMessageLength is that of a condition's message.
-const maxMessageLength = 32768
 
 // reason is why a Workload waits. It does not change once made. Its texts are Kueue's where Kueue has one,
 // because people search for them and alert on them.
@@ -21,6 +19,8 @@ type reason struct {
 	// subject is the queue that the cause names, or the flaw or error that it quotes.
 	subject  string
 	refusals []refusal
+	// victims is how many Workloads a preemptor waits for.
+	victims int
 }
 
 type cause int
@@ -36,6 +36,13 @@ const (
 	behindHead
 	quotaClaimed
 	writeRefused
+	preempting
+	victimsTaken
+	yieldsToPreemptor
+	podsNotReady
+	failedChecks
+	backingOff
+	notRequeued
 )
 
 // refusal is why one pod set has no flavor.
@@ -68,6 +75,8 @@ func (r *reason) conditionReason() string {
 	switch r.cause {
 	case noLocalQueue, localQueueStopped, noClusterQueue, clusterQueueInactive:
 		return kueue.WorkloadInadmissible
+	case podsNotReady:
+		return "Waiting"
 	default:
 		return "Pending"
 	}
@@ -86,15 +95,29 @@ func (r *reason) message() string {
 	case namespaceNotSelected:
 		return "Workload namespace doesn't match ClusterQueue selector"
 	case flawedRequests:
-		return truncate("resources validation failed: " + r.subject)
+		return workload.Truncate("resources validation failed: " + r.subject)
 	case behindHead:
 		return fmt.Sprintf("Waiting behind the first workload of ClusterQueue %s, which cannot be admitted yet", r.subject)
 	case quotaClaimed:
 		return fmt.Sprintf("The unused quota that it needs is held for the first workload of ClusterQueue %s", r.subject)
 	case writeRefused:
-		return truncate("Its admission could not be stored, and will be tried again: " + r.subject)
+		return workload.Truncate("Its admission could not be stored, and will be tried again: " + r.subject)
+	case preempting:
+		return workload.Truncate(fmt.Sprintf("%s. Pending the preemption of %d workload(s)", describe(r.refusals), r.victims))
+	case victimsTaken:
+		return "Workload has overlapping preemption targets with another workload"
+	case yieldsToPreemptor:
+		return fmt.Sprintf("The unused quota that it needs is held for the workload that preempted it (UID: %s)", r.subject)
+	case podsNotReady:
+		return "waiting for all admitted workloads to be in PodsReady condition"
+	case failedChecks:
+		return "The workload has failed admission checks: " + r.subject
+	case backingOff:
+		return "Backing off after an eviction, until " + r.subject
+	case notRequeued:
+		return "Not requeued yet after an eviction: " + r.subject
 	default:
-		return truncate(describe(r.refusals))
+		return workload.Truncate(describe(r.refusals))
 	}
 }
 
@@ -129,9 +152,12 @@ func (o obstacle) String() string {
 	}
 }
 
-// sameCause reports whether another reason, which may be nil, differs at most by how much is missing.
+// sameCause reports whether two reasons, which may be nil, differ at most by how much is missing.
 func (r *reason) sameCause(other *reason) bool {
-	return other != nil && r.cause == other.cause && r.subject == other.subject && slices.EqualFunc(r.refusals, other.refusals, func(a, b refusal) bool {
+	if r == nil || other == nil {
+		return r == other
+	}
+	return r.cause == other.cause && r.subject == other.subject && slices.EqualFunc(r.refusals, other.refusals, func(a, b refusal) bool {
 		return a.set == b.set && slices.EqualFunc(a.obstacles, b.obstacles, func(x, y obstacle) bool {
 			if x.kind == quotaInUse {
 				x.limit = y.limit
@@ -142,17 +168,9 @@ func (r *reason) sameCause(other *reason) bool {
 }
 
 // shortfalls matches the only numbers in a message that move with other Workloads' usage.
-var shortfalls = regexp.MustCompile(`, \S+ more needed`)
+var shortfalls = regexp.MustCompile(`, \S+ more needed|\d+ workload\(s\)`)
 
 // sameMessage is sameCause for a stored condition, of which only the text is left after a restart.
 func sameMessage(a, b string) bool {
 	return a == b || shortfalls.ReplaceAllString(a, "") == shortfalls.ReplaceAllString(b, "")
-}
-
-func truncate(message string) string {
-	const ellipsis = " ..."
-	if len(message) <= maxMessageLength {
-		return message
-	}
-	return strings.ToValidUTF8(message[:maxMessageLength-len(ellipsis)], "") + ellipsis
 }

@@ -19,10 +19,13 @@ const maxReportedFlavors = 64
 type Changed struct {
 	ClusterQueues sets.Set[string]
 	LocalQueues   sets.Set[types.NamespacedName]
+	Cohorts       sets.Set[string]
+	// Tried says that some Workload had a turn.
+	Tried bool
 }
 
 func newChanged() Changed {
-	return Changed{ClusterQueues: sets.New[string](), LocalQueues: sets.New[types.NamespacedName]()}
+	return Changed{ClusterQueues: sets.New[string](), LocalQueues: sets.New[types.NamespacedName](), Cohorts: sets.New[string]()}
 }
 
 // TakeChanged returns what has changed since it was last called.
@@ -48,7 +51,30 @@ func (s *State) ClusterQueue(name string) (report queuestatus.Report[kueue.Clust
 	for local := range q.locals {
 		report.Status.PendingWorkloads += local.pending()
 	}
+	if s.settings.FairSharing != nil {
+		report.Status.FairSharing = s.shareOf(q.node).toAPI()
+	}
 	return report
+}
+
+// Cohort reports on one. It has no Active condition.
+func (s *State) Cohort(name string) (report queuestatus.Report[kueue.CohortStatus]) {
+	s.rebuild()
+	c := s.cohorts[kueue.CohortReference(name)]
+	if c == nil || c.object == nil {
+		return report
+	}
+	if report.UID = c.object.UID; s.settings.FairSharing != nil {
+		report.Status.FairSharing = s.shareOf(c.node).toAPI()
+	}
+	return report
+}
+
+func (s *State) shareOf(n *node) share {
+	if n == nil || s.settings.FairSharing == nil {
+		return share{}
+	}
+	return n.share()
 }
 
 // LocalQueue reports on one.
@@ -73,6 +99,7 @@ func (s *State) LocalQueue(name types.NamespacedName) (report queuestatus.Report
 	report.UID, report.Active = q.object.UID, active
 	report.Status = kueue.LocalQueueStatus{
 		PendingWorkloads: q.pending(), ReservingWorkloads: int32(q.held.reserving), AdmittedWorkloads: int32(q.held.admitted),
+		FairSharing: q.consumed.toAPI(),
 	}
 	if cluster := q.cluster.object; cluster != nil {
 		report.Status.FlavorsReservation, report.Status.FlavorsUsage = localUsage(cluster, q.held.reserved), localUsage(cluster, q.held.used)

@@ -1,7 +1,10 @@
 package decision
 
 import (
-	"k8s.io/apimachinery/pkg/types"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -11,15 +14,23 @@ import (
 
 // reservation is quota that one Workload holds. It does not change once made.
 type reservation struct {
-	cluster  kueue.ClusterQueueReference
-	local    types.NamespacedName
-	usage    usage
-	admitted bool
+	cluster *clusterQueue
+	local   *localQueue
+	usage   usage
+	// since has whole seconds, as it is stored, so that a restart changes no order.
+	since                        time.Time
+	admitted, evicted, podsReady bool
 }
 
 // reservationOf trusts the admission, not the spec, so that it also charges those that others wrote.
-func reservationOf(w *kueue.Workload) *reservation {
-	r := &reservation{cluster: w.Status.Admission.ClusterQueue, local: localQueueOf(w), usage: usage{}, admitted: workload.Is(w, kueue.WorkloadAdmitted)}
+func (s *State) reservationOf(w *kueue.Workload) *reservation {
+	r := &reservation{
+		cluster: s.clusterQueue(w.Status.Admission.ClusterQueue), local: s.localQueue(localQueueOf(w)), usage: usage{},
+		admitted: workload.Is(w, kueue.WorkloadAdmitted), evicted: workload.Is(w, kueue.WorkloadEvicted), podsReady: workload.Is(w, kueue.WorkloadPodsReady),
+	}
+	if reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil {
+		r.since = reserved.LastTransitionTime.Truncate(time.Second)
+	}
 	for _, assignment := range w.Status.Admission.PodSetAssignments {
 		var assigned, remaining int32
 		if set := workload.PodSet(w, assignment.Name); set != nil {
@@ -51,6 +62,13 @@ func (r *reservation) covers(other *reservation) bool {
 	return true
 }
 
+func (r *reservation) holdsAny(slots []slot) bool {
+	return slices.ContainsFunc(slots, func(at slot) bool {
+		_, holds := r.usage[at]
+		return holds
+	})
+}
+
 // tally sums up the reservations of a queue. The admitted ones are counted a second time, by themselves.
 type tally struct {
 	reserving, admitted int
@@ -68,27 +86,44 @@ func (t *tally) add(r *reservation, sign int) {
 	}
 }
 
-// setHold replaces what a Workload holds. Either side may be nil.
-func (s *State) setHold(e *entry, hold *reservation) {
+// setHold makes a Workload hold what a version of it says, or nothing for nil.
+func (s *State) setHold(e *entry, w *kueue.Workload) {
 	old := e.hold
-	if e.hold = hold; hold != nil {
-		s.charge(hold, +1)
+	if e.hold = nil; old != nil {
+		old.cluster.holders.Delete(e)
 	}
-	if old != nil {
-		if !hold.covers(old) {
-			s.stir(s.clusterQueue(old.cluster), true)
-		}
-		s.charge(old, -1)
+	// The new comes first, so that a queue without an object is not forgotten in between.
+	if w != nil && workload.HoldsQuota(w) {
+		e.hold = s.reservationOf(w)
+		e.hold.cluster.holders.Insert(e)
+		s.charge(e.hold, +1)
 	}
+	if old == nil {
+		return
+	}
+	switch {
+	case e.local != nil:
+		s.stir(old.cluster, wakeNow)
+	case !e.hold.covers(old):
+		s.stir(old.cluster, wakeLater)
+	case e.hold.evicted != old.evicted:
+		s.stir(old.cluster, wakeNone)
+	}
+	s.charge(old, -1)
 }
 
 func (s *State) charge(r *reservation, sign int) {
-	cluster, local := s.clusterQueue(r.cluster), s.localQueue(r.local)
-	cluster.held.add(r, sign)
-	local.held.add(r, sign)
-	if cluster.node != nil {
-		cluster.node.charge(r.usage, sign)
+	r.cluster.held.add(r, sign)
+	r.local.held.add(r, sign)
+	if !r.podsReady {
+		s.unready += sign
 	}
-	s.touchClusterQueue(cluster)
-	s.touchLocalQueue(local)
+	if n := r.cluster.node; n != nil {
+		n.charge(r.usage, sign)
+		for n = n.parent; n != nil && s.settings.FairSharing != nil; n = n.parent {
+			s.changed.Cohorts.Insert(n.name)
+		}
+	}
+	s.touchClusterQueue(r.cluster)
+	s.touchLocalQueue(r.local)
 }

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
 
@@ -38,7 +39,7 @@ import (
 // "status NAME" prints a ClusterQueue's report.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &scenario{T: t, world: newWorld(), faults: map[string]string{}}
+		s := &scenario{T: t, world: newWorld(config.Default()), faults: map[string]string{}}
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			if d.Cmd == "status" {
 				return s.status(d.CmdArgs[0].Key)
@@ -206,9 +207,12 @@ func (s *scenario) settle() string {
 
 func describe(write *decision.Write) string {
 	wl := write.Workload
-	if !write.Admits() {
+	if write.Kind == decision.Explanation {
 		condition := meta.FindStatusCondition(wl.Status.Conditions, kueue.WorkloadQuotaReserved)
 		return fmt.Sprintf("%s %s: %s", wl.Name, condition.Reason, condition.Message)
+	}
+	if write.Kind == decision.Preemption {
+		return fmt.Sprintf("%s preempted by %s: %s", wl.Name, write.Preemptor.Name, meta.FindStatusCondition(wl.Status.Conditions, kueue.WorkloadPreempted).Reason)
 	}
 	words := []string{wl.Name, "admitted:"}
 	for _, set := range wl.Status.Admission.PodSetAssignments {
@@ -236,7 +240,7 @@ func (s *scenario) status(name string) string {
 
 func TestDeepCohortTree(t *testing.T) {
 	const depth = 100
-	s := &scenario{T: t, world: newWorld()}
+	s := &scenario{T: t, world: newWorld(config.Default())}
 	s.change([]string{"flavor", "f"}, "")
 	for level := range depth {
 		s.change([]string{"cohort", fmt.Sprint("c", level), "f:cpu=1"}, fmt.Sprintf("{parentName: c%d}", level+1))
@@ -249,7 +253,7 @@ func TestDeepCohortTree(t *testing.T) {
 // Above a small backlog, one Workload is tried for all of its shape. That must not disturb the order.
 func TestLargeBacklogKeepsItsOrder(t *testing.T) {
 	const backlog = 300
-	s := &scenario{T: t, world: newWorld()}
+	s := &scenario{T: t, world: newWorld(config.Default())}
 	s.change([]string{"flavor", "f"}, "")
 	s.change([]string{"queue", "rival", "f:cpu=0"}, "{cohortName: c}")
 	s.change([]string{"queue", "q", "f:cpu=1"}, "{cohortName: c}")
@@ -266,7 +270,7 @@ func TestLargeBacklogKeepsItsOrder(t *testing.T) {
 func BenchmarkFinishAndAdmit(b *testing.B) {
 	for _, backlog := range []int{100, 100_000} {
 		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
-			w := newWorld()
+			w := newWorld(config.Default())
 			w.put(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}})
 			w.put(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Spec: kueue.ClusterQueueSpec{
 				ResourceGroups: parseQuotas([]string{"f:pods=1"}), NamespaceSelector: &metav1.LabelSelector{},

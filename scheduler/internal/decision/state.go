@@ -7,33 +7,49 @@
 package decision
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/config"
 )
 
 // State is all that the scheduler knows. It never changes the objects that it is given.
 // It is not safe for concurrent use.
 type State struct {
+	settings *config.Settings
+
 	namespaces map[string]labels.Set
 	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor
+	// checks says of each AdmissionCheck whether it is active.
+	checks map[kueue.AdmissionCheckReference]bool
 	// These three also hold names that are referred to and have no object.
 	cohorts       map[kueue.CohortReference]*cohort
 	clusterQueues map[kueue.ClusterQueueReference]*clusterQueue
 	localQueues   map[types.NamespacedName]*localQueue
 	// workloads has those that wait or hold quota. A finished one is forgotten.
 	workloads map[types.NamespacedName]*entry
+	// unready counts the reservations whose pods are not ready.
+	unready int
+	// nextSample is when the LocalQueues' consumption is next brought up to date.
+	nextSample time.Time
 
 	// Work follows change: each of these lists what one step has to look at.
 
 	// editedCohorts and editedQueues need their trees rebuilt.
 	editedCohorts sets.Set[*cohort]
 	editedQueues  sets.Set[*clusterQueue]
-	// stirred queues need their trees scheduled. The value says that room may have appeared.
-	stirred map[*clusterQueue]bool
+	// stirred queues need their trees scheduled.
+	stirred map[*clusterQueue]wake
+	// gated queues have a head that fits, and waits for other Workloads' pods to be ready.
+	gated sets.Set[*clusterQueue]
+	// yielding Workloads have a preemptor with a claim against them. Those in unlinked may have one.
+	yielding, unlinked sets.Set[*entry]
 	// unexplained Workloads may need their condition rewritten, oldest first.
 	unexplained []*entry
 	retries     []retry
@@ -41,8 +57,13 @@ type State struct {
 }
 
 // NewState returns a state without objects.
-func NewState() *State {
+func NewState(settings *config.Settings) *State {
 	return &State{
+		settings:      settings,
+		checks:        map[kueue.AdmissionCheckReference]bool{},
+		gated:         sets.New[*clusterQueue](),
+		yielding:      sets.New[*entry](),
+		unlinked:      sets.New[*entry](),
 		namespaces:    map[string]labels.Set{},
 		flavors:       map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor{},
 		cohorts:       map[kueue.CohortReference]*cohort{},
@@ -51,7 +72,7 @@ func NewState() *State {
 		workloads:     map[types.NamespacedName]*entry{},
 		editedCohorts: sets.New[*cohort](),
 		editedQueues:  sets.New[*clusterQueue](),
-		stirred:       map[*clusterQueue]bool{},
+		stirred:       map[*clusterQueue]wake{},
 		changed:       newChanged(),
 	}
 }
@@ -74,6 +95,8 @@ func (s *State) set(object runtime.Object, exists bool) {
 		s.setCohort(kueue.CohortReference(o.Name), orNil(o, exists))
 	case *kueue.ResourceFlavor:
 		s.setFlavor(kueue.ResourceFlavorReference(o.Name), orNil(o, exists))
+	case *kueue.AdmissionCheck:
+		s.setCheck(kueue.AdmissionCheckReference(o.Name), orNil(o, exists))
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, orNil(o, exists))
 	}
@@ -86,6 +109,15 @@ func orNil[T any](object *T, exists bool) *T {
 	return nil
 }
 
-func (s *State) stir(queue *clusterQueue, room bool) {
-	s.stirred[queue] = s.stirred[queue] || room
-}
+// wake is what a change means for the parked Workloads of a tree.
+type wake int
+
+const (
+	wakeNone wake = iota
+	// wakeLater has them tried once the others have come to rest, as Kueue does after a finish.
+	wakeLater
+	// wakeNow has them join the next round, as Kueue does after a release.
+	wakeNow
+)
+
+func (s *State) stir(queue *clusterQueue, w wake) { s.stirred[queue] = max(s.stirred[queue], w) }

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/workload"
@@ -24,16 +27,30 @@ type entry struct {
 	// failures counts failed writes in a row, for the back-off.
 	failures int
 
-	local    *localQueue
-	demand   *demand
 	priority int32
+	// queuedAt is its arrival, or the eviction that sent it to the back.
 	queuedAt time.Time
+
+	local  *localQueue
+	demand *demand
 	// queue is the one in whose line it stands. It is nil while something keeps the Workload out.
 	queue *clusterQueue
 	crowd *crowd
 	index int
+	// sticky puts it first in line, because it has evicted others.
+	sticky bool
 	// setAside keeps it out of line after its admission was refused, so that it cannot block the others.
+	// After a refused eviction, it keeps it from being a victim.
 	setAside *reason
+	// penalized says that its LocalQueue has paid for an admission that is not stored yet.
+	penalized bool
+
+	// doomed says that a preemptor waits for the write in flight, in order to evict it.
+	doomed bool
+	// preemptor has a claim against it until claimEnds, and has it among its victims.
+	preemptor *entry
+	claimEnds time.Time
+	victims   sets.Set[*entry]
 
 	// reason is nil until it has been tried. unexplained says that it is in State.unexplained.
 	reason      *reason
@@ -59,37 +76,103 @@ func (s *State) setWorkload(name types.NamespacedName, w *kueue.Workload) {
 		e = new(entry)
 	}
 	old := e.object
-	if e.write != nil && e.queue != nil {
-		s.stir(e.queue, false)
-	}
-	e.object, e.write = w, nil
+	s.endWrite(e)
+	e.object = w
 	waits := w != nil && wantsQuota(w)
-	if waits && e.local != nil && sameSpec(old, w) && slices.Equal(old.Status.ReclaimablePods, w.Status.ReclaimablePods) {
+	s.followClaims(e, old, waits)
+	if waits && e.local != nil && s.sameStanding(old, w) {
 		s.reexplain(e)
 		return
 	}
 
 	// The heaps compare entries by their objects, so this one leaves as what it was.
 	e.object = old
+	before, priority := e.home(), e.priority
 	s.stopWaiting(e)
 	e.object, e.setAside, e.failures = w, nil, 0
-	var hold *reservation
-	if w != nil && workload.HoldsQuota(w) {
-		hold = reservationOf(w)
+	if w != nil {
+		e.priority, e.queuedAt = ptr.Deref(w.Spec.Priority, 0), s.queuedAt(w)
 	}
-	s.setHold(e, hold)
 	if waits {
 		s.startWaiting(e)
 	}
-	if s.workloads[name] = e; !waits && hold == nil {
+	s.setHold(e, w)
+	e.penalized = e.penalized && waits
+
+	switch s.workloads[name] = e; {
+	case !waits && e.hold == nil:
 		delete(s.workloads, name)
+		s.forgive(e)
+		s.noteInput(before, wakeLater)
+	case old == nil:
+		s.noteInput(e.home(), wakeNone)
+	case e.priority != priority:
+		s.noteInput(e.home(), wakeLater)
+	}
+}
+
+// home is the ClusterQueue that it holds quota in or waits for, if there is one.
+func (e *entry) home() *clusterQueue {
+	switch {
+	case e.hold != nil:
+		return e.hold.cluster
+	case e.local != nil:
+		return e.local.cluster
+	default:
+		return nil
+	}
+}
+
+// noteInput is for a submission, a finish or a new priority, any of which changes who may preempt whom.
+func (s *State) noteInput(q *clusterQueue, w wake) {
+	if q != nil && q.tree != nil && q.tree.preempts {
+		clear(q.tree.evictions)
+		s.stir(q, w)
+	}
+}
+
+// sameStanding reports whether two versions of a waiting Workload have the same demand and place in line.
+func (s *State) sameStanding(a, b *kueue.Workload) bool {
+	return sameSpec(a, b) && slices.Equal(a.Status.ReclaimablePods, b.Status.ReclaimablePods) &&
+		pauseOf(a).sameCause(pauseOf(b)) && s.requeuedAt(a).Equal(s.requeuedAt(b))
+}
+
+func (s *State) queuedAt(w *kueue.Workload) time.Time {
+	if at := s.requeuedAt(w); !at.IsZero() {
+		return at
+	}
+	return workload.QueuedAt(w)
+}
+
+// requeuedAt is the time of an eviction that costs the Workload its place, or zero.
+func (s *State) requeuedAt(w *kueue.Workload) time.Time {
+	evicted := workload.EvictedBy(w, kueue.WorkloadEvictedByAdmissionCheck)
+	if ready := s.settings.WaitForPodsReady; evicted == nil && (ready == nil || *ready.RequeuingStrategy.Timestamp == kueueconfig.EvictionTimestamp) {
+		evicted = workload.EvictedBy(w, kueue.WorkloadEvictedByPodsReadyTimeout)
+	}
+	if evicted == nil {
+		return time.Time{}
+	}
+	return evicted.LastTransitionTime.Time
+}
+
+// pauseOf returns what in its own status keeps a Workload out of line, or nil. The workload controller ends a pause.
+func pauseOf(w *kueue.Workload) *reason {
+	requeued := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadRequeued)
+	switch failed := append(workload.ChecksIn(w, kueue.CheckStateRetry), workload.ChecksIn(w, kueue.CheckStateRejected)...); {
+	case failed != nil:
+		return &reason{cause: failedChecks, subject: join(failed)}
+	case w.Status.RequeueState != nil && w.Status.RequeueState.RequeueAt != nil:
+		return &reason{cause: backingOff, subject: w.Status.RequeueState.RequeueAt.UTC().Format(time.RFC3339)}
+	case requeued != nil && requeued.Status == metav1.ConditionFalse:
+		return &reason{cause: notRequeued, subject: requeued.Reason}
+	default:
+		return nil
 	}
 }
 
 func (s *State) startWaiting(e *entry) {
-	w := e.object
-	e.demand, e.priority, e.queuedAt = demandOf(w), ptr.Deref(w.Spec.Priority, 0), workload.QueuedAt(w)
-	e.local = s.localQueue(localQueueOf(w))
+	e.demand, e.local = demandOf(e.object, s.settings), s.localQueue(localQueueOf(e.object))
 	e.local.waiting.Insert(e)
 	s.place(e)
 	s.touchLocalQueue(e.local)
@@ -138,17 +221,17 @@ func (s *State) barrier(e *entry) *reason {
 	case !known || !cluster.selector.Matches(labels):
 		return &reason{cause: namespaceNotSelected}
 	}
-	return e.setAside
+	return cmp.Or(pauseOf(e.object), e.setAside)
 }
 
 func (s *State) moveTo(e *entry, q *clusterQueue) {
 	if e.queue != nil {
 		e.queue.line.remove(e)
-		s.stir(e.queue, false)
+		s.stir(e.queue, wakeNone)
 	}
 	if e.queue = q; q != nil {
 		q.line.add(e)
-		s.stir(q, false)
+		s.stir(q, wakeNone)
 	}
 }
 

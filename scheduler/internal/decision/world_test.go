@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/workload"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
@@ -43,6 +45,7 @@ func list[T client.Object](all objects) (found []T) {
 
 // world is a State with a store around it. The test decides when each change reaches the State.
 type world struct {
+	settings *config.Settings
 	state    *decision.State
 	now      time.Time
 	revision int
@@ -51,8 +54,8 @@ type world struct {
 	undelivered  []client.Write
 }
 
-func newWorld() *world {
-	w := &world{state: decision.NewState(), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), stored: objects{}, seen: objects{}}
+func newWorld(settings *config.Settings) *world {
+	w := &world{settings: settings, state: decision.NewState(settings), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), stored: objects{}, seen: objects{}}
 	w.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	return w
 }
@@ -101,10 +104,29 @@ func (w *world) finish(wl *kueue.Workload) {
 	w.write(wl)
 }
 
+// release gives the quota back as an owner does, which leaves the record of an eviction.
 func (w *world) release(wl *kueue.Workload) {
 	wl = wl.DeepCopy()
-	wl.Status.Admission, wl.Status.Conditions = nil, nil
+	wl.Status.Admission = nil
+	wl.Status.Conditions = slices.DeleteFunc(wl.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type != kueue.WorkloadEvicted && c.Type != kueue.WorkloadPreempted
+	})
 	w.write(wl)
+}
+
+// leaving is the Workloads that were evicted and still hold quota.
+func (w *world) leaving() []*kueue.Workload {
+	return slices.DeleteFunc(list[*kueue.Workload](w.stored), func(wl *kueue.Workload) bool {
+		return !workload.HoldsQuota(wl) || !workload.Is(wl, kueue.WorkloadEvicted)
+	})
+}
+
+func fairSettings() *config.Settings {
+	settings := config.Default()
+	settings.FairSharing = &kueueconfig.FairSharing{
+		PreemptionStrategies: []kueueconfig.PreemptionStrategy{kueueconfig.LessThanOrEqualToFinalShare, kueueconfig.LessThanInitialShare},
+	}
+	return settings
 }
 
 func (w *world) deliver(count int) {
@@ -122,7 +144,7 @@ func (w *world) deliver(count int) {
 
 // restart loads a new State in the order of a map, as the real cache does.
 func (w *world) restart() {
-	w.state, w.seen, w.undelivered = decision.NewState(), maps.Clone(w.stored), nil
+	w.state, w.seen, w.undelivered = decision.NewState(w.settings), maps.Clone(w.stored), nil
 	for _, object := range w.stored {
 		w.state.Put(object)
 	}

@@ -19,14 +19,26 @@ const (
 // Write is a Workload's new status, to be stored by compare-and-swap on its resource version.
 type Write struct {
 	Workload *kueue.Workload
+	Kind     WriteKind
+	// Preemptor is set for a Preemption.
+	Preemptor *kueue.Workload
 
 	entry *entry
 	// undecided says that an earlier attempt may yet take effect.
 	undecided bool
 }
 
-// Admits tells an admission from an explanation.
-func (w *Write) Admits() bool { return w.Workload.Status.Admission != nil }
+// WriteKind is what a Write does.
+type WriteKind int
+
+const (
+	// Explanation tells a Workload why it waits.
+	Explanation WriteKind = iota
+	// Admission gives it quota.
+	Admission
+	// Preemption asks its owner to stop it.
+	Preemption
+)
 
 // Failure is how a write went wrong. A conflict is none: the version that caused it comes through Put.
 type Failure struct {
@@ -43,20 +55,30 @@ type retry struct {
 }
 
 func (s *State) admit(e *entry, a *assignment, now time.Time) *Write {
-	w, queue := workload.Edit(e.object), e.queue.name
-	w.Status.Admission = &kueue.Admission{ClusterQueue: queue, PodSetAssignments: a.sets}
+	w := workload.Edit(e.object)
+	w.Status.Admission = &kueue.Admission{ClusterQueue: e.queue.name, PodSetAssignments: a.sets}
 	w.Status.ResourceRequests = nil
-	workload.SetReserved(w, now)
 	for _, past := range []string{kueue.WorkloadEvicted, kueue.WorkloadPreempted} {
 		if c := meta.FindStatusCondition(w.Status.Conditions, past); c != nil && c.Status == metav1.ConditionTrue {
-			workload.SetCondition(w, now, metav1.Condition{Type: past, Status: metav1.ConditionFalse, Reason: kueue.WorkloadQuotaReserved, Message: truncate("Previously: " + c.Message)})
+			workload.SetCondition(w, now, metav1.Condition{Type: past, Status: metav1.ConditionFalse, Reason: kueue.WorkloadQuotaReserved, Message: "Previously: " + c.Message})
 		}
 	}
+	workload.SyncChecks(w, e.queue.object, now)
+	workload.SetReserved(w, now)
 
-	s.setHold(e, &reservation{cluster: queue, local: e.local.name, usage: a.usage, admitted: true})
+	s.penalize(e, a.usage, now)
+	s.setHold(e, w)
 	s.stopWaiting(e)
-	e.write = &Write{Workload: w, entry: e}
+	e.queuedAt, e.write = s.queuedAt(w), &Write{Workload: w, Kind: Admission, entry: e}
 	return e.write
+}
+
+// endWrite forgets the write in flight, and has those that waited for it go on.
+func (s *State) endWrite(e *entry) {
+	if e.write != nil && (e.queue != nil || e.doomed) {
+		s.stir(e.home(), wakeNone)
+	}
+	e.write, e.doomed = nil, false
 }
 
 // Explain returns up to limit writes that tell waiting Workloads why they wait. A condition is rewritten
@@ -101,26 +123,22 @@ func (s *State) Failed(w *Write, failure Failure, now time.Time) {
 	e.failures++
 	w.undecided = w.undecided || !failure.Refused
 	switch {
-	case !w.Admits():
-		if e.write = nil; e.queue != nil {
-			s.stir(e.queue, false)
-		}
+	case w.Kind == Explanation:
+		s.endWrite(e)
 	case w.undecided:
 		next.write = w
 	default:
-		e.write, e.setAside = nil, &reason{cause: writeRefused, subject: failure.Message}
-		s.setHold(e, nil)
-		s.startWaiting(e)
+		s.endWrite(e)
+		e.setAside = &reason{cause: writeRefused, subject: failure.Message}
+		if w.Kind == Admission {
+			e.queuedAt = s.queuedAt(e.object)
+			s.startWaiting(e)
+		} else {
+			s.forgive(e)
+		}
+		s.setHold(e, e.object)
 	}
 	s.retries = append(s.retries, next)
-}
-
-// NextRetry is when Decide has something to do without further input, or zero if it never has.
-func (s *State) NextRetry() time.Time {
-	if len(s.retries) == 0 {
-		return time.Time{}
-	}
-	return slices.MinFunc(s.retries, func(a, b retry) int { return a.at.Compare(b.at) }).at
 }
 
 func (s *State) retryDue(now time.Time) (writes []*Write) {
@@ -134,6 +152,9 @@ func (s *State) retryDue(now time.Time) (writes []*Write) {
 			e.setAside = nil
 			s.place(e)
 			s.reexplain(e)
+		case r.write == nil && e.hold != nil && e.setAside != nil:
+			e.setAside = nil
+			s.stir(e.hold.cluster, wakeLater)
 		}
 		return true
 	})

@@ -1,0 +1,208 @@
+package decision
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// maxSearches bounds how often one Workload resumes its flavor search in a cycle. Searches of several
+// pod sets can wrap around out of step and never end together, which in Kueue blocks the queue.
+const maxSearches = 256
+
+// smallBacklog is how many parked Workloads a tree tries one by one after a wake, as Kueue does. Each
+// takes a round, which can decide a race between two queues. Above it, one is tried for all of its shape.
+const smallBacklog = 64
+
+// Decide admits and preempts all that it can, and returns the writes to make, in order. The quota of
+// an admission is taken from now on. It also repeats failed writes whose time has come.
+func (s *State) Decide(now time.Time) []*Write {
+	s.rebuild()
+	s.sample(now)
+	s.updateClaims(now)
+	writes := s.retryDue(now)
+
+	wakes := map[*tree]wake{}
+	for q, w := range s.stirred {
+		if q.tree != nil {
+			wakes[q.tree] = max(wakes[q.tree], w)
+		}
+	}
+	clear(s.stirred)
+	blocks := s.settings.WaitForPodsReady != nil && *s.settings.WaitForPodsReady.BlockAdmission
+	run := func(t *tree, w wake, mayAdmit func() bool) {
+		c := cycle{State: s, tree: t, now: now, mayAdmit: mayAdmit, searches: map[*entry]*search{}}
+		c.run(w)
+		writes = append(writes, c.writes...)
+	}
+	for _, t := range slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return cmp.Compare(a.queues[0].name, b.queues[0].name) }) {
+		run(t, wakes[t], func() bool { return !blocks })
+	}
+	// With blockAdmission all trees share one turn, so each first finds out who would take it.
+	for s.unready == 0 && s.firstGated() != nil {
+		run(s.firstGated().tree, wakeNone, func() bool { return s.unready == 0 })
+	}
+	return writes
+}
+
+// firstGated returns the gated queue whose head is first by priority and age, or nil.
+func (s *State) firstGated() (first *clusterQueue) {
+	for q := range s.gated {
+		if q.line.head() == nil {
+			s.gated.Delete(q)
+		} else if first == nil || compareEntries(q.line.head(), first.line.head()) < 0 {
+			first = q
+		}
+	}
+	return first
+}
+
+// NextDue is when Decide has something to do without further input, or zero if it never has.
+func (s *State) NextDue() time.Time {
+	next := s.nextSample
+	consider := func(at time.Time) {
+		if next.IsZero() || at.Before(next) {
+			next = at
+		}
+	}
+	for _, r := range s.retries {
+		consider(r.at)
+	}
+	for e := range s.yielding {
+		consider(e.claimEnds)
+	}
+	return next
+}
+
+// cycle takes one tree to rest.
+type cycle struct {
+	*State
+	tree     *tree
+	now      time.Time
+	mayAdmit func() bool
+	searches map[*entry]*search
+	writes   []*Write
+}
+
+// search is a refused Workload's way through the flavors that it had passed over. With several pod sets
+// or resource groups, an early flavor that fits one of them can leave no room for the rest.
+type search struct {
+	from  positions
+	count int
+	// first is the refusal when all flavors were open.
+	first *reason
+}
+
+// run follows Kueue, where Workloads that are not parked get the first go at the quota of one that finished.
+// But a newcomer must not get ahead of those parked in its own queue, so such a queue wakes at once.
+func (c *cycle) run(w wake) {
+	wakeLine := (*line).wakeScouts
+	if w != wakeNone && len(c.tree.queues) > 1 && c.tree.parkedCount() <= smallBacklog {
+		wakeLine = (*line).wakeAll
+	}
+	for _, q := range c.tree.queues {
+		if w == wakeNow || w == wakeLater && len(q.line.newcomers) > 0 {
+			wakeLine(&q.line)
+		}
+		q.line.wakeYielders()
+		q.skippedPreemptions = 0
+		c.gated.Delete(q)
+	}
+	if w == wakeNow {
+		w = wakeNone
+	}
+	rested := c.runRounds()
+	if rested && w == wakeLater {
+		for _, q := range c.tree.queues {
+			wakeLine(&q.line)
+		}
+		rested, w = c.runRounds(), wakeNone
+	}
+	if !rested {
+		// The write that is in the way stirs the tree when it settles, but would forget the wake.
+		c.stir(c.tree.queues[0], w)
+		return
+	}
+	for _, q := range c.tree.queues {
+		c.explainLine(q)
+		delete(c.stirred, q)
+	}
+}
+
+func (t *tree) parkedCount() (count int) {
+	for _, q := range t.queues {
+		count += q.line.parkedCount
+	}
+	return count
+}
+
+// runRounds repeats the round until it changes nothing. It gives up, and returns false, if a head has a
+// write in flight: its admission would conflict with that, and admitting others would cost it its turn.
+func (c *cycle) runRounds() (rested bool) {
+	for {
+		var heads []*head
+		for _, q := range c.tree.queues {
+			if e := q.line.head(); e != nil && e.write != nil {
+				return false
+			} else if e != nil {
+				heads = append(heads, &head{entry: e})
+			}
+		}
+		if len(heads) == 0 || !c.round(heads) {
+			return true
+		}
+	}
+}
+
+// refuse deals with a head that does not fit, and reports whether the next round can differ for it.
+func (c *cycle) refuse(h *head) (progress bool) {
+	s := c.searches[h.entry]
+	if s == nil {
+		s = new(search)
+		c.searches[h.entry] = s
+	}
+	if s.from == nil {
+		s.first = &reason{cause: noFlavor, refusals: h.refusals}
+		if h.demand.flaw != "" {
+			s.first = &reason{cause: flawedRequests, subject: h.demand.flaw}
+		}
+	}
+	if s.count++; h.untried != nil && s.count < maxSearches {
+		s.from = h.untried
+		return true
+	}
+	// A StrictFIFO head stays for every round. From here on it tries only its first choice.
+	s.from, s.count = nil, maxSearches
+	c.setReason(h.entry, s.first)
+	if h.queue.policy.strict {
+		return false
+	}
+	delete(c.searches, h.entry)
+	crowd := h.queue.line.park(h.entry)
+	if !s.first.sameCause(crowd.reason) {
+		crowd.reason = s.first
+		for _, e := range crowd.members {
+			c.setReason(e, s.first)
+		}
+	}
+	return true
+}
+
+// explainLine gives a reason to the Workloads that a queue at rest did not get to.
+func (c *cycle) explainLine(q *clusterQueue) {
+	l := &q.line
+	if former := l.blockedHead; former != nil && former.crowd == nil {
+		l.newcomers.Insert(former)
+	}
+	l.blockedHead = l.head()
+	l.newcomers.Delete(l.blockedHead)
+	if len(l.newcomers) == 0 {
+		return
+	}
+	behind := &reason{cause: behindHead, subject: string(q.name)}
+	for _, e := range slices.SortedFunc(maps.Keys(l.newcomers), compareEntries) {
+		c.setReason(e, behind)
+	}
+	clear(l.newcomers)
+}

@@ -1,0 +1,165 @@
+package decision
+
+import (
+	"slices"
+
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/amount"
+)
+
+// head is a queue's candidate in one round, with the choice that it keeps for that round.
+type head struct {
+	*entry
+	*assignment
+	// claimant is the head, or would-be head, of the Workload that preempted it, while that one's claim holds.
+	claimant *head
+	// inRound is false for a claimant that is not its queue's head. charged says that its usage is on the tree.
+	inRound, charged bool
+}
+
+// round is Kueue's scheduling cycle. Each head chooses its flavors and victims against the usage at the
+// start, and then they go in turn.
+type round struct {
+	*cycle
+	// claims are charged to the tree until the round ends. The victims of its preemptors still are.
+	claims  []claim
+	victims []victim
+}
+
+// claim is quota that a head keeps from the heads after it, so that they cannot starve it.
+type claim struct {
+	queue *clusterQueue
+	usage usage
+}
+
+// round reports whether the next one can come out differently.
+func (c *cycle) round(heads []*head) (progress bool) {
+	c.changed.Tried = true
+	for _, h := range heads {
+		var from positions
+		if search := c.searches[h.entry]; search != nil {
+			from = search.from
+		}
+		h.assignment, h.inRound = c.assign(h.entry, from), true
+		c.gated.Delete(h.queue)
+	}
+	for _, h := range heads {
+		h.claimant = c.claimantOf(h, heads)
+	}
+
+	r := round{cycle: c}
+	c.order(heads)
+	for i := range heads {
+		charges := len(r.claims) + len(c.writes)
+		progress = r.turn(heads[i]) || progress
+		// Shares move with usage.
+		if c.settings.FairSharing != nil && charges != len(r.claims)+len(c.writes) {
+			c.order(heads[i+1:])
+		}
+	}
+	r.chargeClaims(-1)
+	return progress
+}
+
+func (r *round) turn(h *head) (progress bool) {
+	switch q := h.queue; {
+	case !h.isViable():
+		// A queue that can always take its quota back need not keep it free.
+		if h.grade != noFit && q.policy.reclaim != kueue.PreemptionPolicyAny {
+			r.lay(q, entitlement(q.node, h.assignment))
+		}
+		return r.refuse(h)
+	case slices.ContainsFunc(h.assignment.victims, func(v victim) bool { return includes(r.victims, v) }):
+		r.skip(h, &reason{cause: victimsTaken})
+	case !r.hasRoom(h):
+		r.skip(h, r.claimedBy(h.usage))
+	case r.crowdsOut(h):
+		return r.yield(h)
+	case h.grade != fits:
+		h.charged, r.victims = true, append(r.victims, h.assignment.victims...)
+		r.lay(q, h.usage)
+		return r.preempt(h)
+	case !r.mayAdmit():
+		h.charged = true
+		r.lay(q, h.usage)
+		r.gated.Insert(q)
+		r.setReason(h.entry, &reason{cause: podsNotReady})
+	default:
+		r.writes = append(r.writes, r.admit(h.entry, h.assignment, r.now))
+		r.wakeYielders()
+		return true
+	}
+	return false
+}
+
+func includes(victims []victim, v victim) bool {
+	return slices.ContainsFunc(victims, func(other victim) bool { return other.entry == v.entry })
+}
+
+// hasRoom looks ahead to when the round's victims have gone and its preemptors run. One that is to be
+// admitted must also fit until then, which Kueue does not ask.
+func (r *round) hasRoom(h *head) bool {
+	leaving := slices.Concat(r.victims, h.assignment.victims)
+	chargeVictims(leaving, -1)
+	later := h.queue.node.fits(h.usage)
+	chargeVictims(leaving, +1)
+	if !later || h.grade != fits || len(leaving) == 0 {
+		return later
+	}
+	r.chargeClaims(-1)
+	defer r.chargeClaims(+1)
+	return h.queue.node.fits(h.usage)
+}
+
+// skip is for a head that lost to an earlier one. It chooses afresh in the next round, which is the last
+// only if no admission was in its way.
+func (r *round) skip(h *head, why *reason) {
+	if search := r.searches[h.entry]; search != nil {
+		search.from = nil
+	}
+	if h.grade != fits {
+		h.queue.skippedPreemptions++
+	}
+	if why != nil {
+		r.setReason(h.entry, why)
+	}
+}
+
+func (r *round) lay(q *clusterQueue, u usage) {
+	r.claims = append(r.claims, claim{queue: q, usage: u})
+	q.node.charge(u, +1)
+}
+
+func (r *round) chargeClaims(sign int) {
+	for _, c := range r.claims {
+		c.queue.node.charge(c.usage, sign)
+	}
+}
+
+// entitlement caps a request at the queue's unused nominal quota, or at its borrowing limit if it borrows.
+func entitlement(n *node, a *assignment) usage {
+	claimed := usage{}
+	for at, size := range a.usage {
+		switch account := n.account(at); {
+		case a.borrowing == 0:
+			size = amount.Min(size, account.quota.Over(account.used))
+		case account.borrowingLimit != nil:
+			size = amount.Min(size, account.quota.Plus(*account.borrowingLimit).Over(account.used))
+		}
+		claimed[at] = size
+	}
+	return claimed
+}
+
+// claimedBy names the first queue that claims some of what is wanted. It is nil if none does.
+func (r *round) claimedBy(wanted usage) *reason {
+	for _, c := range r.claims {
+		for at := range wanted {
+			if c.usage[at].Exceeds(amount.Amount{}) {
+				return &reason{cause: quotaClaimed, subject: string(c.queue.name)}
+			}
+		}
+	}
+	return nil
+}
