@@ -27,7 +27,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.File, "config", o.File, "`FILE` with Kueue's Configuration or Sluice's. A flag wins over it.")
 	flags.Var(cliflag.NewMapStringBool(&o.FeatureGates), "feature-gates",
-		"Kueue's feature gates, as `NAME=BOOL,...`. PartialAdmission and VisibilityOnDemand switch their feature.")
+		"Kueue's feature gates, as `NAME=BOOL` with commas between. PartialAdmission and VisibilityOnDemand switch their feature.")
 	flags.BoolFunc("enable-pprof", "Serve /debug/pprof/ over plain HTTP, without authentication.", func(text string) error {
 		enable, err := strconv.ParseBool(text)
 		o.EnablePprof = &enable

@@ -31,6 +31,10 @@ func newSettings(file *kueueconfig.Configuration) *Settings {
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
+	// Kueue has this default only in v1beta1.
+	if s.FairSharing != nil && len(s.FairSharing.PreemptionStrategies) == 0 {
+		s.FairSharing.PreemptionStrategies = bothStrategies()
+	}
 	s.AdmissionFairSharing = file.AdmissionFairSharing
 	s.ObjectRetentionPolicies = file.ObjectRetentionPolicies
 	s.Metrics.EnableClusterQueueResources = file.Metrics.EnableClusterQueueResources
@@ -43,6 +47,10 @@ func newSettings(file *kueueconfig.Configuration) *Settings {
 		s.PprofBindAddress = file.PprofBindAddress
 	}
 	return s
+}
+
+func bothStrategies() []kueueconfig.PreemptionStrategy {
+	return []kueueconfig.PreemptionStrategy{kueueconfig.LessThanOrEqualToFinalShare, kueueconfig.LessThanInitialShare}
 }
 
 // Print writes a Configuration file that gives the same settings.

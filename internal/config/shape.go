@@ -18,12 +18,14 @@ import (
 // field for a bad duration or quantity.
 func checkShape(value any, t reflect.Type, path *field.Path) (errs field.ErrorList) {
 	if t.Kind() == reflect.Pointer {
+		if value == nil {
+			return nil
+		}
 		t = t.Elem()
 	}
 	object, isObject := value.(map[string]any)
 	list, isList := value.([]any)
 	switch {
-	case value == nil:
 	case isObject && t.Kind() == reflect.Struct && !decodesItself(t):
 		fields := fieldsOf(t)
 		for _, name := range slices.Sorted(maps.Keys(object)) {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -55,16 +56,11 @@ func validateFairSharing(f *kueueconfig.FairSharing, path *field.Path) field.Err
 	if f == nil {
 		return nil
 	}
-	const choices = "must be [LessThanOrEqualToFinalShare, LessThanInitialShare], or a list of one of them"
-	both := []kueueconfig.PreemptionStrategy{kueueconfig.LessThanOrEqualToFinalShare, kueueconfig.LessThanInitialShare}
-	switch given := f.PreemptionStrategies; {
-	case len(given) == 0:
-		return field.ErrorList{field.Required(path.Child("preemptionStrategies"), choices)}
-	case slices.Equal(given, both), len(given) == 1 && slices.Contains(both, given[0]):
+	given, both := f.PreemptionStrategies, bothStrategies()
+	if slices.Equal(given, both) || len(given) == 1 && slices.Contains(both, given[0]) {
 		return nil
-	default:
-		return field.ErrorList{field.Invalid(path.Child("preemptionStrategies"), given, choices)}
 	}
+	return field.ErrorList{field.Invalid(path.Child("preemptionStrategies"), given, fmt.Sprintf("must be [%s, %s], or a list of one of them", both[0], both[1]))}
 }
 
 func validateAdmissionFairSharing(a *kueueconfig.AdmissionFairSharing, path *field.Path) field.ErrorList {
