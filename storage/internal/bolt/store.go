@@ -44,6 +44,7 @@ type Store struct {
 	published, floor atomic.Int64
 	requests         chan *request
 	watchers         watchers
+	commits          commitMetrics
 
 	// alive ends on Close or with a failed commit, and has that as its cause.
 	alive      context.Context
@@ -67,7 +68,7 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	s := &Store{db: db, lock: lock, options: options, requests: make(chan *request, maxBatchRequests)}
+	s := &Store{db: db, lock: lock, options: options, requests: make(chan *request, maxBatchRequests), commits: newCommitMetrics()}
 	s.published.Store(at.revision)
 	s.floor.Store(at.floor)
 	s.alive, s.stop = context.WithCancelCause(context.Background())

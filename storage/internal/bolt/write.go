@@ -122,6 +122,7 @@ func (s *Store) gather(first *request) []*request {
 
 // commit applies a batch and any expiry that is due. It returns when the next key expires.
 func (s *Store) commit(batch []*request) (nextDeadline time.Time, err error) {
+	began := time.Now()
 	tx, err := s.db.Begin(true)
 	if err != nil {
 		return nextDeadline, err
@@ -151,6 +152,8 @@ func (s *Store) commit(batch []*request) (nextDeadline time.Time, err error) {
 		}
 		s.floor.Store(c.floor)
 		s.publish(before.revision+1, c.changed)
+		s.commits.duration.Observe(time.Since(began).Seconds())
+		s.commits.writes.Observe(float64(len(c.changed)))
 	}
 	// Refusals wait too: they may rest on a write of this batch.
 	for _, r := range batch {

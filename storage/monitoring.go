@@ -1,0 +1,25 @@
+package storage
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"sluice.dev/sluice/storage/internal/kv"
+)
+
+// Collectors returns the metrics sluice_storage_*, registered nowhere.
+func (s *Store) Collectors() []prometheus.Collector { return s.engine.Collectors() }
+
+// CheckReads fails if the database cannot be read.
+func (s *Store) CheckReads(ctx context.Context) error {
+	_, err := s.engine.Read(ctx, kv.Query{Range: kv.Prefix(privatePrefix)})
+	return err
+}
+
+// CheckWrites fails if the writes before it do not finish in time. It stores nothing.
+func (s *Store) CheckWrites(ctx context.Context) error {
+	// The deletion of an absent key takes its turn with the writer, and needs no sync of its own.
+	_, err := s.engine.Write(ctx, kv.Write{Key: "/absent", Delete: true})
+	return err
+}
