@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
-	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -33,9 +32,11 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
+	"sluice.dev/sluice/apiserver/internal/visibility"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/pki"
+	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/storage"
 )
 
@@ -56,8 +57,11 @@ type Config struct {
 	ClientCA []byte
 	// Loopback reaches this server as an administrator.
 	Loopback *rest.Config
-	// Ready is part of /readyz.
-	Ready func() bool
+	// Leader answers with the API's errors, and with 503 while HasLeader is false.
+	Leader    queuestatus.Inspector
+	HasLeader func() bool
+	// Metrics serves /metrics.
+	Metrics http.Handler
 }
 
 // Server is the API server, with the resources that it serves.
@@ -121,6 +125,15 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	if err := errors.Join(s.installCore(), s.installCustom(config, specs.Types, kueueVersions())); err != nil {
 		return nil, err
 	}
+	if c.Settings.Gates.VisibilityOnDemand {
+		// It comes after Kueue's main group, in discovery too, so that "clusterqueues" still means that one's.
+		if err := s.generic.InstallAPIGroup(visibility.Group(s.scheme, withoutProtobuf{s.codecs}, s.client, c.Leader)); err != nil {
+			return nil, err
+		}
+	}
+	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
+	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
+	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)
 	if err := s.load(ctx, arrivals); err != nil {
 		return nil, err
 	}
@@ -145,12 +158,7 @@ func (s *Server) genericConfig(c Config, specs *openapi.Specs) (*server.Config, 
 	config.EnableProfiling = false
 	// Without it, open watches would hold up a shutdown.
 	config.ShutdownWatchTerminationGracePeriod = time.Second
-	config.AddReadyzChecks(healthz.NamedCheck("started", func(*http.Request) error {
-		if !c.Ready() {
-			return errors.New("not all parts have started")
-		}
-		return nil
-	}))
+	addHealthChecks(config, c)
 	config.Authorization.Authorizer = auth.NewAuthorizer()
 	config.Authentication.Authenticator, err = auth.NewAuthenticator(c.ClientCA)
 	return config, err

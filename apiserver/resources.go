@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	visibilityv1beta1 "sigs.k8s.io/kueue/apis/visibility/v1beta1"
+	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/registry"
@@ -39,7 +41,10 @@ func newScheme() (*runtime.Scheme, error) {
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
 		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
-	return scheme, errors.Join(kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...))
+	return scheme, errors.Join(
+		kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...),
+		visibility.AddToScheme(scheme), visibilityv1beta1.AddToScheme(scheme),
+	)
 }
 
 // newResources is the table of what Sluice serves. After an error it returns those that need destroying.

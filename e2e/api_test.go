@@ -18,13 +18,16 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	require.Regexp(t, `localqueues +queue,queues,lq +kueue.x-k8s.io/v1beta2 +true +LocalQueue`, s.kubectl("api-resources"))
-	require.Equal(t, "kueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nv1\n", s.kubectl("api-versions"))
+	require.Equal(t, "kueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.kubectl("api-versions"))
 	require.Contains(t, s.kubectl("get", "--raw", "/version"), `"gitVersion": "v1.37.0+sluice"`)
 	require.Regexp(t, `(?s)ENUM:.*StrictFIFO.*queueing strategy`, s.kubectl("explain", "cq.spec.queueingStrategy"))
 	require.Contains(t, s.kubectl("explain", "workload.spec.podSets.template.spec.containers.image"), "Container image name")
 	require.Contains(t, s.kubectl("explain", "cq.spec.cohort", "--api-version=kueue.x-k8s.io/v1beta1", "--output=plaintext-openapiv2"), "cohort that this ClusterQueue belongs to")
 
-	for _, path := range []string{"/openapi/v2", "/openapi/v3/api/v1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta2"} {
+	for _, path := range []string{
+		"/openapi/v2", "/openapi/v3/api/v1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta2",
+		"/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta2",
+	} {
 		text := s.kubectl("get", "--raw", path)
 		var spec struct {
 			Definitions map[string]json.RawMessage
@@ -38,7 +41,7 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 			name := reference[1]
 			definition := string(spec.Definitions[name]) + string(spec.Components.Schemas[name])
 			require.NotEmpty(t, definition, "%s refers to %s", path, name)
-			if strings.Contains(name, "kueue") {
+			if strings.Contains(name, "kueue") && !strings.HasSuffix(name, ".PendingWorkload") {
 				require.Contains(t, definition, "x-kubernetes-group-version-kind", name)
 			}
 		}

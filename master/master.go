@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net"
 	"path/filepath"
-	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -18,6 +17,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/manifests"
+	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/storage"
 )
@@ -26,11 +26,12 @@ import (
 type Master struct {
 	config *Config
 	parts  *lifetime
-	ready  atomic.Bool
+	leader leader
 
-	store *storage.Store
-	admin *rest.Config
-	api   *apiserver.Server
+	store   *storage.Store
+	metrics *metrics.Registry
+	admin   *rest.Config
+	api     *apiserver.Server
 }
 
 // Start returns once Sluice serves and admits. It then runs until ctx ends or a part fails.
@@ -41,6 +42,7 @@ func (c *Config) Start(ctx context.Context) (*Master, error) {
 	err := m.parts.start(
 		part{"profiling", m.runProfiling},
 		part{"storage", m.runStorage},
+		part{"metrics", m.registerMetrics},
 		part{"API server", m.runAPIServer},
 		part{"manifests", m.applyManifests},
 		part{"leader", m.runLeader},
@@ -48,7 +50,6 @@ func (c *Config) Start(ctx context.Context) (*Master, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.ready.Store(true)
 	return m, nil
 }
 
@@ -64,6 +65,11 @@ func (m *Master) Kubeconfig() string { return filepath.Join(m.config.dataDir, "a
 func (m *Master) runStorage(context.Context) (_ runFunc, err error) {
 	m.store, err = storage.Open(m.config.dataDir)
 	return m.store.Run, err
+}
+
+func (m *Master) registerMetrics(context.Context) (_ runFunc, err error) {
+	m.metrics, err = metrics.New(m.config.settings, &m.leader, m.store.Collectors()...)
+	return nil, err
 }
 
 func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
@@ -84,9 +90,8 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 		return nil, err
 	}
 	m.api, err = apiserver.New(ctx, apiserver.Config{
-		Settings: m.config.settings,
-
-		Store: m.store, Listener: listener, Serving: identity.serving, ClientCA: identity.bundle, Loopback: m.RESTConfig(), Ready: m.ready.Load,
+		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics,
+		Store: m.store, Listener: listener, Serving: identity.serving, ClientCA: identity.bundle, Loopback: m.RESTConfig(),
 	})
 	return m.api.Run, err
 }
@@ -105,22 +110,31 @@ func (m *Master) applyManifests(ctx context.Context) (runFunc, error) {
 
 // runLeader starts a term. On one bbolt file, the lock on the data directory is the election.
 func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
-	term := &term{client: m.api.Client(), feed: m.api.Feed(), controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings}
+	term := &term{
+		client: m.api.Client(), feed: m.api.Feed(), metrics: m.metrics,
+		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
+	}
 	// The term ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
 	err := parts.start(
 		part{"cache", term.runCache},
+		part{"counters", term.startCounting},
 		part{"events", term.runEvents},
 		part{"scheduler", term.runScheduler},
 		part{"controllers", term.runControllers},
 	)
-	return parts.run, err
+	if err != nil {
+		return nil, err
+	}
+	m.leader.install(parts.alive, term.scheduler)
+	return parts.run, nil
 }
 
 // term is all that decides. None of it outlasts one period of leading.
 type term struct {
 	client      client.Client
 	feed        client.Feed
+	metrics     *metrics.Registry
 	controllers []string
 	rateLimiter config.RateLimiter
 	settings    *config.Settings
@@ -135,13 +149,19 @@ func (t *term) runCache(ctx context.Context) (_ runFunc, err error) {
 	return t.cache.Run, err
 }
 
+// startCounting comes before the parts that write, so that it misses none of their writes.
+func (t *term) startCounting(context.Context) (runFunc, error) {
+	t.metrics.Follow(t.cache)
+	return nil, nil
+}
+
 func (t *term) runEvents(context.Context) (runFunc, error) {
 	t.recorder = events.NewRecorder(t.client)
 	return t.recorder.Run, nil
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
-	t.scheduler = scheduler.New(scheduler.Config{Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder})
+	t.scheduler = scheduler.New(scheduler.Config{Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Attempted: t.metrics.Attempted})
 	return t.scheduler.Run, nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/util"
 	"k8s.io/kube-openapi/pkg/validation/spec"
+	visibility "sigs.k8s.io/kueue/apis/visibility/openapi"
 
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/openapi/builtin"
@@ -32,8 +33,8 @@ type Specs struct {
 	Types managedfields.TypeConverter
 }
 
-// New describes Kubernetes' core types and some custom kinds. The scheme must have no internal versions,
-// or they would be published too.
+// New describes Kubernetes' core types, the visibility API and some custom kinds. The scheme must have no
+// internal versions, or they would be published too.
 func New(scheme *runtime.Scheme, definitions map[string]*crd.Definition) (*Specs, error) {
 	// The builder looks a type up by its Go path unless it has a method that says otherwise, and Kueue's have none.
 	models := map[string]*crd.Schema{}
@@ -47,7 +48,9 @@ func New(scheme *runtime.Scheme, definitions map[string]*crd.Definition) (*Specs
 		}
 	}
 	getDefinitions := func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
-		all := builtin.GetOpenAPIDefinitions(ref)
+		// Kueue's definitions come with older copies of Kubernetes' own, which these replace.
+		all := visibility.GetOpenAPIDefinitions(ref)
+		maps.Copy(all, builtin.GetOpenAPIDefinitions(ref))
 		for name, root := range models {
 			all[name], all[name+"List"] = kindDefinition(root, ref), listDefinition(name, ref)
 		}
