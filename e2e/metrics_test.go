@@ -69,6 +69,7 @@ func TestMetricsFollowAQueue(t *testing.T) {
 	)
 	s.finish("first")
 	s.awaitSeries(
+		"kueue_admission_attempts_total{result=success} 2",
 		"kueue_finished_workloads_total{cluster_queue=q,priority_class=} 1",
 		"kueue_admission_wait_time_seconds_count{cluster_queue=q,priority_class=} 2",
 		"kueue_cohort_subtree_admitted_workloads_total{cohort=c,priority_class=} 2",
@@ -100,6 +101,22 @@ func TestMetricsFollowAQueue(t *testing.T) {
 	}, patience, poll)
 }
 
+func TestMetricsNameThePreemptor(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	lender := manifest("ClusterQueue", "name: lender", "cohortName: c, namespaceSelector: {}, preemption: {reclaimWithinCohort: Any}, "+cpuQuota("1"))
+	s.warned(lender, "apply", "-f", "-")
+	s.apply(flavor("f"), queues("cohortName: c, "+cpuQuota("0")), manifest("LocalQueue", "name: lender", "clusterQueue: lender"), workload("borrower", "1"))
+	s.awaitAdmitted("borrower")
+	s.apply(manifest("Workload", "name: owner", "queueName: lender, podSets: ["+podSet("", "1")+"]"))
+	s.awaitSeries(
+		"kueue_preempted_workloads_total{preempting_cluster_queue=lender,reason=InCohortReclamation} 1",
+		"kueue_evicted_workloads_total{cluster_queue=q,priority_class=,reason=Preempted,underlying_cause=} 1",
+		"kueue_evicted_workloads_once_total{cluster_queue=q,detailed_reason=,priority_class=,reason=Preempted} 1",
+	)
+	s.requireKueuesShapes()
+}
+
 func TestMetricsFollowTheConfiguration(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "config.yaml")
@@ -118,6 +135,7 @@ metrics:
 		"kueue_cluster_queue_borrowing_limit{cluster_queue=q,cohort=c,flavor=f,resource=cpu} +Inf",
 		"kueue_cluster_queue_resource_usage{cluster_queue=q,cohort=c,flavor=f,resource=cpu} 2",
 		"kueue_cohort_subtree_quota{cohort=c,flavor=f,resource=cpu} 4",
+		"kueue_cluster_queue_weighted_share{cluster_queue=q,cohort=c} 250",
 		"kueue_cohort_weighted_share{cohort=c} 0",
 	)
 	require.False(t, strings.Contains(s.kubectl("get", "--raw", "/metrics"), "kueue_local_queue"), "no LocalQueue is selected")
