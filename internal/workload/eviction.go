@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -22,13 +21,22 @@ type Eviction struct {
 	Message string
 }
 
+// DeactivatedDueTo begins the Evicted reason of a Workload that Sluice itself deactivated. The cause follows.
+const DeactivatedDueTo = kueue.WorkloadDeactivated + "DueTo"
+
+func (e Eviction) conditionReason() string {
+	if e.Reason == kueue.WorkloadDeactivated && e.Cause != "" {
+		return DeactivatedDueTo + string(e.Cause)
+	}
+	return e.Reason
+}
+
+// EventReason is that of the Event which reports the eviction.
+func (e Eviction) EventReason() string { return "EvictedDueTo" + e.conditionReason() }
+
 // Evict asks the owner of a Workload from Edit to stop it. The quota stays taken until the owner gives it back.
 func Evict(w *kueue.Workload, now time.Time, eviction Eviction) {
-	reason := eviction.Reason
-	if reason == kueue.WorkloadDeactivated && eviction.Cause != "" {
-		reason += "DueTo" + string(eviction.Cause)
-	}
-	SetCondition(w, now, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue, Reason: reason, Message: eviction.Message})
+	SetCondition(w, now, metav1.Condition{Type: kueue.WorkloadEvicted, Status: metav1.ConditionTrue, Reason: eviction.conditionReason(), Message: eviction.Message})
 	w.Status.ClusterName, w.Status.NominatedClusterNames, w.Status.UnhealthyNodes = nil, nil, nil
 	resetChecks(w, now)
 
@@ -45,7 +53,7 @@ func Evict(w *kueue.Workload, now time.Time, eviction Eviction) {
 
 // EvictedBy returns the Evicted condition if it is true for that reason, or else nil.
 func EvictedBy(w *kueue.Workload, reason string) *metav1.Condition {
-	if c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadEvicted); c != nil && c.Status == metav1.ConditionTrue && c.Reason == reason {
+	if c := ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue); c != nil && c.Reason == reason {
 		return c
 	}
 	return nil

@@ -33,6 +33,14 @@ func Is(w *kueue.Workload, condition string) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, condition)
 }
 
+// ConditionIf returns a condition if it has that status, or else nil.
+func ConditionIf(w *kueue.Workload, condition string, status metav1.ConditionStatus) *metav1.Condition {
+	if c := meta.FindStatusCondition(w.Status.Conditions, condition); c != nil && c.Status == status {
+		return c
+	}
+	return nil
+}
+
 // HoldsQuota reports whether the Workload is charged. The admission decides that, not a condition.
 func HoldsQuota(w *kueue.Workload) bool {
 	return w.Status.Admission != nil && !Is(w, kueue.WorkloadFinished)
@@ -85,11 +93,18 @@ func SyncAdmitted(w *kueue.Workload, now time.Time) {
 		if !checksAreReady(w) {
 			condition.Reason, condition.Message = "NoReservationUnsatisfiedChecks", "The workload has no reservation and not all checks ready"
 		}
-		ran := now.Sub(meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadAdmitted).LastTransitionTime.Time)
-		used := int64(ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0)) + int64(max(0, ran)/time.Second)
-		w.Status.AccumulatedPastExecutionTimeSeconds = new(int32(min(used, math.MaxInt32)))
+		w.Status.AccumulatedPastExecutionTimeSeconds = new(SecondsUsed(w, now))
 	}
 	SetCondition(w, now, condition)
+}
+
+// SecondsUsed is for how long the Workload has been admitted, in earlier runs and in the present one.
+func SecondsUsed(w *kueue.Workload, now time.Time) int32 {
+	used := int64(ptr.Deref(w.Status.AccumulatedPastExecutionTimeSeconds, 0))
+	if admitted := ConditionIf(w, kueue.WorkloadAdmitted, metav1.ConditionTrue); admitted != nil {
+		used += int64(max(0, now.Sub(admitted.LastTransitionTime.Time)) / time.Second)
+	}
+	return int32(min(used, math.MaxInt32))
 }
 
 // PodSet returns the pod set of that name, or nil.
