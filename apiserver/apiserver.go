@@ -101,7 +101,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
 	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion)}
-	if s.resources, err = newResources(backend, s.definitions, arrivals); err != nil {
+	if s.resources, err = newResources(backend, s.definitions, c.Settings, arrivals); err != nil {
 		return nil, err
 	}
 	byName := map[schema.GroupResource]*registry.Resource{}

@@ -21,9 +21,9 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/event"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
-	"sluice.dev/sluice/apiserver/internal/registry/priorityclass"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
+	"sluice.dev/sluice/internal/config"
 )
 
 // eventLifetime is Kubernetes' default.
@@ -48,7 +48,9 @@ func newScheme() (*runtime.Scheme, error) {
 }
 
 // newResources is the table of what Sluice serves. After an error it returns those that need destroying.
-func newResources(backend registry.Backend, definitions map[string]*crd.Definition, arrivals *workload.Arrivals) (resources []*registry.Resource, err error) {
+func newResources(
+	backend registry.Backend, definitions map[string]*crd.Definition, settings *config.Settings, arrivals *workload.Arrivals,
+) (resources []*registry.Resource, err error) {
 	add := func(r *registry.Resource, failure error) {
 		if err = errors.Join(err, failure); failure == nil {
 			resources = append(resources, r)
@@ -61,11 +63,11 @@ func newResources(backend registry.Backend, definitions map[string]*crd.Definiti
 		return shape
 	}
 	add(registry.New(backend, decodedFirst("ResourceFlavor"), resourceflavor.Rules()))
-	add(registry.New(backend, decodedFirst("ClusterQueue"), clusterqueue.Rules()))
+	add(registry.New(backend, decodedFirst("ClusterQueue"), clusterqueue.Rules(settings)))
 	add(registry.New(backend, custom("Workload"), workload.Rules(arrivals)))
-	add(registry.New(backend, custom("LocalQueue"), localqueue.Rules()))
-	add(registry.New(backend, custom("Cohort"), cohort.Rules()))
-	add(registry.New(backend, custom("WorkloadPriorityClass"), priorityclass.Rules()))
+	add(registry.New(backend, custom("LocalQueue"), localqueue.Rules(settings)))
+	add(registry.New(backend, custom("Cohort"), cohort.Rules(settings)))
+	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
 	add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 	add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))

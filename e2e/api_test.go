@@ -162,11 +162,11 @@ func TestFieldsWithoutEffectAreNamed(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	for want, object := range map[string]string{
-		"spec.preemption.withinClusterQueue": manifest("ClusterQueue", "name: a", "preemption: {withinClusterQueue: LowerPriority}"),
-		"spec.fairSharing":                   manifest("Cohort", "name: a", "fairSharing: {weight: 2}"),
-		"spec.topologyName":                  manifest("ResourceFlavor", "name: a", "topologyName: t, nodeLabels: {a: b}"),
-		"spec.maximumExecutionTimeSeconds":   manifest("Workload", "name: a", "maximumExecutionTimeSeconds: 5"),
-		"spec.retryDelayMinutes":             v1beta1(manifest("AdmissionCheck", "name: a", "controllerName: c, retryDelayMinutes: 5")),
+		"spec.admissionScope":    manifest("ClusterQueue", "name: a", "admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}"),
+		"spec.fairSharing":       manifest("Cohort", "name: a", "fairSharing: {weight: 2}"),
+		"spec.topologyName":      manifest("ResourceFlavor", "name: a", "topologyName: t, nodeLabels: {a: b}"),
+		"spec.preemptionGates":   manifest("Workload", "name: a", "preemptionGates: [{name: g}]"),
+		"spec.retryDelayMinutes": v1beta1(manifest("AdmissionCheck", "name: a", "controllerName: c, retryDelayMinutes: 5")),
 	} {
 		require.Contains(t, s.warned(object, "create", "-f", "-"), "Warning: "+want+" has no effect")
 	}

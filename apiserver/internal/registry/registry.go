@@ -54,11 +54,14 @@ type Rules[T client.Object] struct {
 	AllowCreate func(ctx context.Context, object T) error
 	// Prepare sets what the server owns.
 	Prepare        func(object, old T)
+	PrepareStatus  func(object, old T)
 	Validate       func(object, old T) field.ErrorList
 	ValidateStatus func(object, old T) field.ErrorList
 	// Ignored lists the fields that are set and that Sluice does not act on. Each gets a warning.
 	Ignored       func(object T) []string
 	IgnoredStatus func(object T) []string
+	// Warn returns further warnings, in full.
+	Warn func(object T) []string
 	// Fields is what selectors can use, besides name and namespace.
 	Fields func(object T) fields.Set
 }

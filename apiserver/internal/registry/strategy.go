@@ -150,11 +150,15 @@ func (s strategy[T]) checkSchema(ctx context.Context, object runtime.Object, sta
 }
 
 func (s strategy[T]) WarningsOnCreate(_ context.Context, object runtime.Object) []string {
-	return warnings(s.rules.Ignored, object.(T))
+	texts := warnings(s.rules.Ignored, object.(T))
+	if s.rules.Warn != nil {
+		texts = append(texts, s.rules.Warn(object.(T))...)
+	}
+	return texts
 }
 
-func (s strategy[T]) WarningsOnUpdate(_ context.Context, object, _ runtime.Object) []string {
-	return warnings(s.rules.Ignored, object.(T))
+func (s strategy[T]) WarningsOnUpdate(ctx context.Context, object, _ runtime.Object) []string {
+	return s.WarningsOnCreate(ctx, object)
 }
 
 func warnings[T any](ignored func(T) []string, object T) (texts []string) {
@@ -173,10 +177,13 @@ func (s statusStrategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.
 	return s.inEachVersion(fieldpath.NewSet(fieldpath.MakePathOrDie("metadata"), fieldpath.MakePathOrDie("spec")))
 }
 
-func (statusStrategy[T]) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
+func (s statusStrategy[T]) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
 	merged := client.ShallowCopy(old.(T))
 	statusOf(merged).Set(statusOf(object))
 	merged.SetManagedFields(object.(T).GetManagedFields())
+	if s.rules.PrepareStatus != nil {
+		s.rules.PrepareStatus(merged, old.(T))
+	}
 	reflect.ValueOf(object).Elem().Set(reflect.ValueOf(merged).Elem())
 }
 

@@ -7,17 +7,20 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
 )
 
 // Rules keeps a check with its controller.
 func Rules() registry.Rules[*kueue.AdmissionCheck] {
 	return registry.Rules[*kueue.AdmissionCheck]{
+		Prepare: func(check, old *kueue.AdmissionCheck) {
+			fieldrules.KeepFinalizer(check, old, kueue.ResourceInUseFinalizerName)
+		},
 		Validate: func(check, old *kueue.AdmissionCheck) field.ErrorList {
 			if old == nil {
 				return nil
 			}
 			return apivalidation.ValidateImmutableField(check.Spec.ControllerName, old.Spec.ControllerName, field.NewPath("spec", "controllerName"))
 		},
-		Ignored: func(*kueue.AdmissionCheck) []string { return []string{"the spec of an AdmissionCheck"} },
 	}
 }

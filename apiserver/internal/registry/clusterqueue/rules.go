@@ -7,11 +7,11 @@ import (
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+	"sluice.dev/sluice/internal/config"
 )
 
 const (
@@ -21,8 +21,11 @@ const (
 )
 
 // Rules relies on the schema's defaults, by which preemption and flavorFungibility are never nil.
-func Rules() registry.Rules[*kueue.ClusterQueue] {
-	return registry.Rules[*kueue.ClusterQueue]{Prepare: prepare, Validate: validate, Ignored: ignored}
+func Rules(settings *config.Settings) registry.Rules[*kueue.ClusterQueue] {
+	return registry.Rules[*kueue.ClusterQueue]{
+		Prepare: prepare, Validate: validate,
+		Warn: func(queue *kueue.ClusterQueue) []string { return warn(&queue.Spec, settings) },
+	}
 }
 
 func prepare(queue, old *kueue.ClusterQueue) {
@@ -82,18 +85,9 @@ func validateChecks(spec *kueue.ClusterQueueSpec, path *field.Path) (errs field.
 	return errs
 }
 
-func ignored(queue *kueue.ClusterQueue) []string {
-	spec, preemption := &queue.Spec, queue.Spec.Preemption
-	return fieldrules.Named(map[string]bool{
-		"spec.preemption.withinClusterQueue":  preemption.WithinClusterQueue != kueue.PreemptionPolicyNever,
-		"spec.preemption.reclaimWithinCohort": preemption.ReclaimWithinCohort != kueue.PreemptionPolicyNever,
-		"spec.preemption.borrowWithinCohort": preemption.BorrowWithinCohort.Policy != kueue.BorrowWithinCohortPolicyNever ||
-			preemption.BorrowWithinCohort.MaxPriorityThreshold != nil,
-		"spec.flavorFungibility.whenCanPreempt":      spec.FlavorFungibility.WhenCanPreempt != kueue.TryNextFlavor,
-		"spec.flavorFungibility.preference":          spec.FlavorFungibility.Preference != nil,
-		"spec.admissionChecksStrategy":               spec.AdmissionChecksStrategy != nil,
-		"spec.admissionScope":                        spec.AdmissionScope != nil,
-		"spec.fairSharing":                           spec.FairSharing != nil,
-		"spec.stopPolicy: the drain of HoldAndDrain": ptr.Deref(spec.StopPolicy, kueue.None) == kueue.HoldAndDrain,
-	})
+func warn(spec *kueue.ClusterQueueSpec, settings *config.Settings) []string {
+	byUsage := spec.AdmissionScope != nil && spec.AdmissionScope.AdmissionMode == kueue.UsageBasedAdmissionFairSharing
+	return append(
+		fieldrules.NeedsBlock("spec.admissionScope", "admissionFairSharing", byUsage && settings.AdmissionFairSharing == nil),
+		fieldrules.NeedsBlock("spec.fairSharing", "fairSharing", spec.FairSharing != nil && settings.FairSharing == nil)...)
 }

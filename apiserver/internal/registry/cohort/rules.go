@@ -7,18 +7,19 @@ import (
 
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+	"sluice.dev/sluice/internal/config"
 )
 
 // Rules accepts a cycle of parents, as Kueue does: it can be a step in rearranging a tree.
-func Rules() registry.Rules[*kueue.Cohort] {
+func Rules(settings *config.Settings) registry.Rules[*kueue.Cohort] {
 	return registry.Rules[*kueue.Cohort]{
 		Validate: func(cohort, _ *kueue.Cohort) field.ErrorList {
 			owner, path := fieldrules.QuotaOwner{HasParent: cohort.Spec.ParentName != "", HasChildren: true}, field.NewPath("spec")
 			return append(fieldrules.ResourceGroups(cohort.Spec.ResourceGroups, owner, path.Child("resourceGroups")),
 				fieldrules.FairSharing(cohort.Spec.FairSharing, path.Child("fairSharing"))...)
 		},
-		Ignored: func(cohort *kueue.Cohort) []string {
-			return fieldrules.Named(map[string]bool{"spec.fairSharing": cohort.Spec.FairSharing != nil})
+		Warn: func(cohort *kueue.Cohort) []string {
+			return fieldrules.NeedsBlock("spec.fairSharing", "fairSharing", cohort.Spec.FairSharing != nil && settings.FairSharing == nil)
 		},
 	}
 }

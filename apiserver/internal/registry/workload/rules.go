@@ -3,9 +3,9 @@ package workload
 
 import (
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apiserver/internal/registry"
@@ -15,8 +15,9 @@ import (
 // Rules stamps each Workload with its arrival.
 func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
 	return registry.Rules[*kueue.Workload]{
-		AllowCreate: arrivals.allow,
-		Prepare:     arrivals.stamp,
+		AllowCreate:   arrivals.allow,
+		Prepare:       arrivals.stamp,
+		PrepareStatus: func(w, old *kueue.Workload) { countEndedRun(w, old, time.Now()) },
 		Validate: func(w, old *kueue.Workload) field.ErrorList {
 			return slices.Concat(validateArrival(w, old), validateSpec(w), validateSpecUpdate(w, old), validateReferences(w))
 		},
@@ -31,21 +32,16 @@ func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
 func ignored(w *kueue.Workload) []string {
 	spec := &w.Spec
 	return fieldrules.Named(map[string]bool{
-		"spec.maximumExecutionTimeSeconds": spec.MaximumExecutionTimeSeconds != nil,
-		"spec.preemptionGates":             len(spec.PreemptionGates) > 0,
-		"spec.priorityClassRef":            spec.PriorityClassRef != nil,
+		"spec.preemptionGates": len(spec.PreemptionGates) > 0,
 		"spec.podSets[].topologyRequest": slices.ContainsFunc(spec.PodSets, func(set kueue.PodSet) bool {
 			return set.TopologyRequest != nil
 		}),
-		"spec.active: false on a Workload that holds quota": !ptr.Deref(spec.Active, true) && w.Status.Admission != nil,
 	})
 }
 
 func ignoredStatus(w *kueue.Workload) []string {
 	status := &w.Status
 	return fieldrules.Named(map[string]bool{
-		"status.admissionChecks":       len(status.AdmissionChecks) > 0,
-		"status.requeueState":          status.RequeueState != nil,
 		"status.preemptionGates":       len(status.PreemptionGates) > 0,
 		"status.unhealthyNodes":        len(status.UnhealthyNodes) > 0,
 		"status.clusterName":           status.ClusterName != nil,
