@@ -12,11 +12,13 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"sluice.dev/sluice/controllers/internal/admissioncheck"
 	"sluice.dev/sluice/controllers/internal/clusterqueue"
 	"sluice.dev/sluice/controllers/internal/cohort"
 	"sluice.dev/sluice/controllers/internal/collector"
 	"sluice.dev/sluice/controllers/internal/localqueue"
 	"sluice.dev/sluice/controllers/internal/namespace"
+	"sluice.dev/sluice/controllers/internal/priorityclass"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
 	"sluice.dev/sluice/controllers/internal/workload"
@@ -34,6 +36,7 @@ type controller struct {
 
 func table() []controller {
 	return []controller{
+		{"admissioncheck", admissioncheck.Start},
 		{"clusterqueue", clusterqueue.Start},
 		{"cohort", cohort.Start},
 		{"garbagecollector", collector.Start},
@@ -41,6 +44,7 @@ func table() []controller {
 		{"namespace", namespace.Start},
 		{"resourceflavor", resourceflavor.Start},
 		{"workload", workload.Start},
+		{"workloadpriorityclass", priorityclass.Start},
 	}
 }
 

@@ -186,3 +186,15 @@ func List[T Object](c *Cache, namespace string) (objects []T) {
 	}
 	return objects
 }
+
+// ListAll returns the objects of type T in all namespaces, in no order.
+func ListAll[T Object](c *Cache) (objects []T) {
+	c.lock.RLock()
+	defer c.lock.RUnlock()
+	for _, kinds := range c.objects {
+		for _, object := range kinds[reflect.TypeFor[T]()] {
+			objects = append(objects, object.(T))
+		}
+	}
+	return objects
+}

@@ -1,0 +1,57 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
+)
+
+// awaitPods evicts admitted work whose pods are not ready in time, or deactivates it if that has happened too often.
+func awaitPods(f facts) plan {
+	if f.settings.WaitForPodsReady == nil || !workload.Is(f.w, kueue.WorkloadAdmitted) || workload.Is(f.w, kueue.WorkloadEvicted) {
+		return plan{}
+	}
+	cause, due := f.podsDeadline()
+	if due.IsZero() || due.After(f.now) {
+		return plan{recheck: due}
+	}
+	strategy, count := f.settings.WaitForPodsReady.RequeuingStrategy, requeueCount(f.w)
+	if strategy.BackoffLimitCount != nil && count >= *strategy.BackoffLimitCount {
+		return f.target(kueue.WorkloadRequeuingLimitExceeded, "exceeding the maximum number of re-queuing retries")
+	}
+	w := workload.Edit(f.w)
+	setRequeueState(w, min(count, math.MaxInt32-1)+1, latest(requeueAt(w), f.now.Add(backoff(strategy, count))))
+	return f.evict(w, workload.Eviction{
+		Reason: kueue.WorkloadEvictedByPodsReadyTimeout, Cause: cause, Message: fmt.Sprintf("Exceeded the PodsReady timeout %s/%s", w.Namespace, w.Name),
+	})
+}
+
+// podsDeadline says what an admitted Workload waits for and until when. The time is zero if there is no limit.
+func (f facts) podsDeadline() (kueue.EvictionUnderlyingCause, time.Time) {
+	limits := f.settings.WaitForPodsReady
+	admitted := workload.ConditionIf(f.w, kueue.WorkloadAdmitted, metav1.ConditionTrue).LastTransitionTime.Time
+	switch ready := meta.FindStatusCondition(f.w.Status.Conditions, kueue.WorkloadPodsReady); {
+	case ready != nil && ready.Status == metav1.ConditionTrue:
+	// Older versions of Kueue's libraries give the condition's type as its reason.
+	case ready == nil, ready.Reason == kueue.WorkloadWaitForStart, ready.Reason == kueue.WorkloadPodsReady:
+		return kueue.WorkloadWaitForStart, f.deadline(admitted, limits.Timeout.Duration)
+	case ready.Reason == kueue.WorkloadWaitForRecovery && limits.RecoveryTimeout != nil && limits.RecoveryTimeout.Duration > 0:
+		// A failure in an earlier run does not count against this one.
+		return kueue.WorkloadWaitForRecovery, f.deadline(latest(admitted, ready.LastTransitionTime.Time), limits.RecoveryTimeout.Duration)
+	}
+	return "", time.Time{}
+}
+
+// backoff doubles with each earlier requeue. A maximum of 0 is none.
+func backoff(strategy *kueueconfig.RequeuingStrategy, earlier int32) time.Duration {
+	doubled := int64(*strategy.BackoffBaseSeconds) << min(earlier, 31)
+	return seconds(int32(min(doubled, int64(cmp.Or(*strategy.BackoffMaxSeconds, math.MaxInt32)))))
+}
