@@ -3,6 +3,7 @@ package decision
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -105,7 +106,10 @@ func (s *State) setCohort(name kueue.CohortReference, object *kueue.Cohort) {
 
 // rebuild brings the trees that were edited up to date, each once however many edits it had.
 func (s *State) rebuild() {
-	for q := range s.editedQueues {
+	if len(s.editedQueues) == 0 && len(s.editedCohorts) == 0 {
+		return
+	}
+	for _, q := range slices.SortedFunc(maps.Keys(s.editedQueues), compareQueues) {
 		switch {
 		case q.cohort != nil:
 			s.editedCohorts.Insert(q.cohort)
@@ -118,7 +122,7 @@ func (s *State) rebuild() {
 		}
 	}
 	done := sets.New[*cohort]()
-	for c := range s.editedCohorts {
+	for _, c := range slices.SortedFunc(maps.Keys(s.editedCohorts), func(a, b *cohort) int { return cmp.Compare(a.name, b.name) }) {
 		if !done.Has(c) {
 			s.rebuildAround(c, done)
 		}
@@ -146,6 +150,7 @@ func (s *State) rebuildAround(c *cohort, done sets.Set[*cohort]) {
 	}
 	t := new(tree)
 	t.grow(top, nil, done)
+	slices.SortFunc(t.queues, compareQueues)
 	if top.parent == nil {
 		s.install(t)
 		return
@@ -186,7 +191,6 @@ func (t *tree) grow(c *cohort, parent *node, done sets.Set[*cohort]) {
 }
 
 func (s *State) install(t *tree) {
-	slices.SortFunc(t.queues, func(a, b *clusterQueue) int { return cmp.Compare(a.name, b.name) })
 	t.evictions = map[*entry]int{}
 	for _, q := range t.queues {
 		q.tree, t.preempts = t, t.preempts || q.policy.preempts()
@@ -202,7 +206,7 @@ func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
 	s.stir(q, wakeLater)
 	if q.active != before || s.editedQueues.Has(q) {
 		s.changed.ClusterQueues.Insert(string(q.name))
-		for local := range q.locals {
+		for _, local := range slices.SortedFunc(maps.Keys(q.locals), compareLocals) {
 			s.placeAll(local)
 		}
 	}

@@ -1,7 +1,6 @@
 package decision
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -19,6 +18,10 @@ const smallBacklog = 64
 // an admission is taken from now on. It also repeats failed writes whose time has come.
 func (s *State) Decide(now time.Time) []*Write {
 	s.rebuild()
+	if !s.started {
+		s.started = true
+		s.restoreEvictions()
+	}
 	s.sample(now)
 	s.updateClaims(now)
 	writes := s.retryDue(now)
@@ -36,7 +39,7 @@ func (s *State) Decide(now time.Time) []*Write {
 		c.run(w)
 		writes = append(writes, c.writes...)
 	}
-	for _, t := range slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return cmp.Compare(a.queues[0].name, b.queues[0].name) }) {
+	for _, t := range slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return compareQueues(a.queues[0], b.queues[0]) }) {
 		run(t, wakes[t], func() bool { return !blocks })
 	}
 	// With blockAdmission all trees share one turn, so each first finds out who would take it.

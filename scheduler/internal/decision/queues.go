@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -47,6 +48,12 @@ type localQueue struct {
 }
 
 func (q *clusterQueue) isActive() bool { return q.active.Status == metav1.ConditionTrue }
+
+func compareQueues(a, b *clusterQueue) int { return cmp.Compare(a.name, b.name) }
+
+func compareLocals(a, b *localQueue) int {
+	return cmp.Or(cmp.Compare(a.name.Namespace, b.name.Namespace), cmp.Compare(a.name.Name, b.name.Name))
+}
 
 // reach is the queues in which its Workloads can find victims.
 func (q *clusterQueue) reach() []*clusterQueue {
@@ -188,9 +195,9 @@ func (s *State) setNamespace(name string, object *corev1.Namespace) {
 	default:
 		s.namespaces[name] = object.Labels
 	}
-	for _, q := range s.localQueues {
-		if q.name.Namespace == name {
-			s.placeAll(q)
-		}
+	locals := slices.DeleteFunc(slices.Collect(maps.Values(s.localQueues)), func(q *localQueue) bool { return q.name.Namespace != name })
+	slices.SortFunc(locals, compareLocals)
+	for _, q := range locals {
+		s.placeAll(q)
 	}
 }

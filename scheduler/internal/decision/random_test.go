@@ -1,21 +1,21 @@
 package decision_test
 
 import (
-	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
@@ -26,43 +26,74 @@ import (
 
 var seeds = flag.Uint64("seeds", 200, "how many random histories to check")
 
-// TestInvariants plays random histories in which changes arrive late, and writes are refused, lost, or
-// stored long after they timed out. It checks the first four invariants of docs/architecture.md: 1 and 2
-// after every step, and 3 and 4, which speak of rest, on bringing the system to rest. One seed in three
-// does that after every step, and the others let work pile up in between.
+// TestInvariants plays random histories in which changes arrive late, victims are slow to stop, and writes
+// are refused, lost, or stored long after they timed out. It checks the first four invariants of
+// docs/architecture.md: 1 and 2 after every step, and 3 and 4, which speak of rest, on bringing the system
+// to rest. One seed in three does that after every step, and the others let work pile up in between.
 func TestInvariants(t *testing.T) {
+	var preemptions atomic.Int64
+	t.Cleanup(func() { t.Log(preemptions.Load(), "preemptions") })
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), world: newWorld(config.Default()), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
-			for i := range 2 {
-				h.putFlavor(i)
-			}
-			for i := range 4 {
-				h.putQueue(i)
-			}
+			t.Parallel()
+			h := newHistory(t, seed)
+			defer func() { preemptions.Add(h.preemptions) }()
 			for step := 1; step <= 120; step++ {
 				h.act()
 				h.deliver(h.IntN(len(h.undelivered) + 1))
 				h.decide(h.IntN(3))
 				h.resolveSome()
 				if seed%3 == 0 || step%30 == 0 {
-					h.comeToRest()
+					h.comeToRest(pick(h, stalled, obliging, obliging))
 					h.checkNothingFits()
 				}
 			}
 			// A restart tries every Workload, and so finds causes that changed while they were parked.
 			h.restart()
-			h.comeToRest()
-			h.restart()
-			require.Zero(t, h.decide(1000), "a second restart rewrites nothing")
+			h.comeToRest(obliging)
+			h.now = h.now.Add(time.Hour)
+			h.comeToRest(obliging)
+			h.checkNothingFits()
+			if h.restart(); !h.preempts && h.settings.AdmissionFairSharing == nil {
+				require.Zero(t, h.decide(1000), "a second restart rewrites nothing")
+			}
 		})
 	}
+}
+
+func newHistory(t *testing.T, seed uint64) *history {
+	h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
+	settings := pick(h, config.Default(), fairSettings())
+	if fair := settings.FairSharing; fair != nil {
+		both := fair.PreemptionStrategies
+		fair.PreemptionStrategies = pick(h, both, both, both[:1], both[1:])
+	}
+	if h.IntN(5) == 0 {
+		settings.AdmissionFairSharing = &kueueconfig.AdmissionFairSharing{
+			UsageHalfLifeTime: metav1.Duration{Duration: time.Hour}, UsageSamplingInterval: metav1.Duration{Duration: 5 * time.Minute},
+		}
+	}
+	if h.IntN(8) == 0 {
+		settings.WaitForPodsReady = &kueueconfig.WaitForPodsReady{
+			BlockAdmission: new(true), RequeuingStrategy: &kueueconfig.RequeuingStrategy{Timestamp: new(kueueconfig.EvictionTimestamp)},
+		}
+	}
+	h.world, h.preempts = newWorld(settings), h.IntN(6) > 0
+	for i := range 2 {
+		h.putFlavor(i)
+	}
+	for i := range 4 {
+		h.putQueue(i)
+	}
+	return h
 }
 
 type history struct {
 	*testing.T
 	*rand.Rand
 	*world
+	preempts    bool
+	preemptions int64
 	// inFlight have not returned. undecided have timed out, and may still be stored.
 	inFlight, undecided []*decision.Write
 	// reports is each queue's last, to check that a change is announced.
@@ -106,17 +137,46 @@ func (h *history) putQueue(i int) {
 		QueueingStrategy:  pick(h, kueue.BestEffortFIFO, kueue.BestEffortFIFO, kueue.StrictFIFO),
 		FlavorFungibility: &kueue.FlavorFungibility{WhenCanBorrow: pick(h, kueue.MayStopSearch, kueue.TryNextFlavor)},
 	}
+	spec.FairSharing = h.weight()
+	spec.AdmissionScope = &kueue.AdmissionScope{AdmissionMode: pick(h, kueue.UsageBasedAdmissionFairSharing, kueue.NoAdmissionFairSharing)}
+	if h.preempts {
+		h.addPreemption(&spec)
+	}
 	if h.IntN(10) == 0 {
 		spec.StopPolicy = new(kueue.Hold)
 	}
 	h.put(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
-	h.put(&kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(name)}})
+	for _, local := range []string{name, name + "-other"} {
+		h.put(&kueue.LocalQueue{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: local},
+			Spec:       kueue.LocalQueueSpec{ClusterQueue: kueue.ClusterQueueReference(name), FairSharing: h.weight()},
+		})
+	}
+}
+
+func (h *history) weight() *kueue.FairSharing {
+	return &kueue.FairSharing{Weight: new(resource.MustParse(pick(h, "1", "1", "3", "500m", "0")))}
+}
+
+func (h *history) addPreemption(spec *kueue.ClusterQueueSpec) {
+	const never, lower = kueue.PreemptionPolicyNever, kueue.PreemptionPolicyLowerPriority
+	spec.Preemption = &kueue.ClusterQueuePreemption{
+		WithinClusterQueue:  pick(h, never, lower, kueue.PreemptionPolicyLowerOrNewerEqualPriority),
+		ReclaimWithinCohort: pick(h, never, lower, kueue.PreemptionPolicyAny, kueue.PreemptionPolicyAny),
+	}
+	if spec.Preemption.ReclaimWithinCohort != never && h.IntN(3) == 0 {
+		spec.Preemption.BorrowWithinCohort = &kueue.BorrowWithinCohort{Policy: kueue.BorrowWithinCohortPolicyLowerPriority, MaxPriorityThreshold: new(h.Int32N(3))}
+	}
+	flavors := spec.FlavorFungibility
+	if flavors.WhenCanPreempt = pick(h, kueue.MayStopSearch, kueue.TryNextFlavor); flavors.WhenCanPreempt == kueue.TryNextFlavor && flavors.WhenCanBorrow == kueue.TryNextFlavor {
+		flavors.Preference = new(pick(h, kueue.BorrowingOverPreemption, kueue.PreemptionOverBorrowing))
+	}
 }
 
 func (h *history) newWorkload() *kueue.Workload {
 	w := &kueue.Workload{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("w", h.IntN(60))},
-		Spec:       kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(fmt.Sprint("q", h.IntN(4))), Priority: new(h.Int32N(3))},
+		Spec:       kueue.WorkloadSpec{QueueName: kueue.LocalQueueName(fmt.Sprint("q", h.IntN(4), pick(h, "", "-other"))), Priority: new(h.Int32N(3))},
 	}
 	for i := range pick(h, 1, 1, 1, 2) {
 		set := kueue.PodSet{Name: kueue.PodSetReference(fmt.Sprint("s", i)), Count: 1 + h.Int32N(3)}
@@ -132,6 +192,14 @@ func (h *history) newWorkload() *kueue.Workload {
 	return w
 }
 
+// starting is the Workloads that blockAdmission waits for.
+func (h *history) starting() []*kueue.Workload {
+	if h.settings.WaitForPodsReady == nil {
+		return nil
+	}
+	return slices.DeleteFunc(list[*kueue.Workload](h.stored), func(w *kueue.Workload) bool { return !isStarting(w) })
+}
+
 // act is one thing that a user or the machine does.
 func (h *history) act() {
 	fresh := h.newWorkload()
@@ -141,7 +209,7 @@ func (h *history) act() {
 		h.putQueue(h.IntN(4))
 	case choice < 9:
 		parent := pick[kueue.CohortReference](h, "", "root", "root", "c0", "c1")
-		h.put(&kueue.Cohort{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", h.IntN(3))}, Spec: kueue.CohortSpec{ParentName: parent, ResourceGroups: h.quotas(4, parent != "")}})
+		h.put(&kueue.Cohort{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("c", h.IntN(3))}, Spec: kueue.CohortSpec{ParentName: parent, ResourceGroups: h.quotas(4, parent != ""), FairSharing: h.weight()}})
 	case choice < 13:
 		h.putFlavor(h.IntN(2))
 	case choice < 15:
@@ -150,7 +218,11 @@ func (h *history) act() {
 		h.restart()
 		h.inFlight, h.undecided = nil, nil
 	case choice < 22:
-		h.now = h.now.Add(time.Second)
+		h.now = h.now.Add(pick(h, time.Second, time.Second, 6*time.Minute))
+	case choice < 35 && len(h.leaving()) > 0:
+		h.release(pick(h, h.leaving()...))
+	case choice < 45 && len(h.starting()) > 0:
+		h.setTrue(pick(h, h.starting()...), kueue.WorkloadPodsReady)
 	case existing == nil:
 		h.put(fresh)
 	case choice < 50:
@@ -183,7 +255,7 @@ func (h *history) deleteConfiguration() {
 
 // adopt writes a reservation that the scheduler did not decide, whatever the quota.
 func (h *history) adopt(w *kueue.Workload) {
-	w.Status.Admission = &kueue.Admission{ClusterQueue: kueue.ClusterQueueReference(w.Spec.QueueName)}
+	w.Status.Admission = &kueue.Admission{ClusterQueue: kueue.ClusterQueueReference(queueOf(w))}
 	for _, set := range w.Spec.PodSets {
 		w.Status.Admission.PodSetAssignments = append(w.Status.Admission.PodSetAssignments, kueue.PodSetAssignment{
 			Name: set.Name, Count: new(set.Count), Flavors: map[corev1.ResourceName]kueue.ResourceFlavorReference{"cpu": "f1"},
@@ -195,14 +267,17 @@ func (h *history) adopt(w *kueue.Workload) {
 
 // holders is who holds quota for all that the scheduler can know: by a stored admission, or by one that may yet be.
 func (h *history) holders() (holders []*kueue.Workload, used charges) {
+	used = charges{}
+	writes := slices.Concat(h.inFlight, h.undecided)
 	for _, w := range list[*kueue.Workload](h.seen) {
-		for _, write := range slices.Concat(h.inFlight, h.undecided) {
+		for _, write := range writes {
 			if write.Kind == decision.Admission && write.Workload.Name == w.Name && write.Workload.ResourceVersion == w.ResourceVersion {
 				w = write.Workload
 			}
 		}
 		if w.Status.Admission != nil && !hasCondition(w, "Finished") {
-			holders, used = append(holders, w), used.plus(string(w.Status.Admission.ClusterQueue), heldBy(w))
+			holders = append(holders, w)
+			used.add(queueOf(w), heldBy(w))
 		}
 	}
 	return holders, used
@@ -215,10 +290,15 @@ func (h *history) decide(explanations int) int {
 	for _, write := range writes {
 		if w := write.Workload; write.Kind == decision.Admission && !slices.Contains(h.undecided, write) {
 			queue := string(w.Status.Admission.ClusterQueue)
-			_, used := h.holders()
+			holders, used := h.holders()
+			require.False(h, h.settings.WaitForPodsReady != nil && slices.ContainsFunc(holders, isStarting), "%s is admitted while pods are not ready", w.Name)
 			require.True(h, isWaiting(get[*kueue.Workload](h.seen, namespace, w.Name)), "%s was not waiting", w.Name)
 			require.True(h, r.isActive(get[*kueue.ClusterQueue](h.seen, "", queue)), "%s is admitted to an inactive queue", w.Name)
 			require.True(h, r.allows(used, queue, heldBy(w)), "invariant 1: %s passes a limit", w.Name)
+		}
+		if write.Kind == decision.Preemption && !slices.Contains(h.undecided, write) {
+			h.preemptions++
+			require.True(h, r.mayPreempt(write.Preemptor, get[*kueue.Workload](h.seen, namespace, write.Workload.Name)), "%s may not preempt %s", write.Preemptor.Name, write.Workload.Name)
 		}
 		h.inFlight = append(h.inFlight, write)
 	}
@@ -234,16 +314,19 @@ func (h *history) checkUsage(r recount) {
 		require.True(h, changed.Has(q.Name) || reflect.DeepEqual(report, h.reports[q.Name]), "the report on %s changed unannounced", q.Name)
 		h.reports[q.Name] = report
 		status := report.Status
-		count := len(slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return string(w.Spec.QueueName) != q.Name }))
-		require.EqualValues(h, count, status.ReservingWorkloads, "invariant 2: reservations in %s", q.Name)
+		inQueue := slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return queueOf(w) != q.Name })
+		require.EqualValues(h, len(inQueue), status.ReservingWorkloads, "invariant 2: reservations in %s", q.Name)
 		for _, flavor := range status.FlavorsReservation {
 			for _, usage := range flavor.Resources {
 				at := cell{string(flavor.Name), string(usage.Name)}
-				require.Equal(h, used[q.Name][at], usage.Total.Value(), "invariant 2: %v in %s", at, q.Name)
+				if got, want := usage.Total.Value(), used[q.Name][at]; got != want {
+					h.Fatalf("invariant 2: %v in %s is %d, not %d", at, q.Name, got, want)
+				}
 			}
 		}
 		if local := h.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: q.Name}); local.UID != "" {
-			require.EqualValues(h, count, local.Status.ReservingWorkloads, "invariant 2: reservations in LocalQueue %s", q.Name)
+			inLocal := slices.DeleteFunc(inQueue, func(w *kueue.Workload) bool { return string(w.Spec.QueueName) != q.Name })
+			require.EqualValues(h, len(inLocal), local.Status.ReservingWorkloads, "invariant 2: reservations in LocalQueue %s", q.Name)
 		}
 	}
 }
@@ -271,78 +354,5 @@ func (h *history) resolveSome() {
 	}
 	if len(h.undecided) > 0 && h.IntN(3) == 0 {
 		h.commit(pick(h, h.undecided...))
-	}
-}
-
-// comeToRest checks invariant 3: with no new input and no more faults, writes stop.
-func (h *history) comeToRest() {
-	for range 20 {
-		for _, write := range h.inFlight {
-			h.commit(write)
-		}
-		h.inFlight, h.undecided = nil, append(h.undecided, h.inFlight...)
-		h.now = h.now.Add(time.Hour)
-		h.deliver(len(h.undelivered))
-		if h.decide(1000) == 0 && h.state.NextDue().IsZero() {
-			h.undecided = nil
-			return
-		}
-	}
-	h.Fatal("invariant 3: writes do not stop")
-}
-
-// checkNothingFits checks invariant 4, and that every waiting Workload says why it waits.
-func (h *history) checkNothingFits() {
-	r, lines := newRecount(h.seen), map[string][]*kueue.Workload{}
-	for _, w := range list[*kueue.Workload](h.seen) {
-		if isWaiting(w) {
-			require.True(h, meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadQuotaReserved), "%s has no reason", w.Name)
-			if get[*kueue.LocalQueue](h.seen, namespace, string(w.Spec.QueueName)) != nil {
-				lines[string(w.Spec.QueueName)] = append(lines[string(w.Spec.QueueName)], w)
-			}
-		}
-	}
-	queues := slices.DeleteFunc(slices.Clone(r.queues), func(q *kueue.ClusterQueue) bool { return !r.isActive(q) || lines[q.Name] == nil })
-	for _, q := range queues {
-		slices.SortFunc(lines[q.Name], func(a, b *kueue.Workload) int {
-			return cmp.Or(cmp.Compare(*b.Spec.Priority, *a.Spec.Priority), cmp.Compare(a.Annotations["sluice.dev/queued-at"], b.Annotations["sluice.dev/queued-at"]))
-		})
-		if q.Spec.QueueingStrategy == kueue.StrictFIFO {
-			lines[q.Name] = lines[q.Name][:1]
-		}
-	}
-	for _, q := range queues {
-		h.checkLine(r, q, queues, lines)
-	}
-}
-
-func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.ClusterQueue, lines map[string][]*kueue.Workload) {
-	_, used := h.holders()
-	// No StrictFIFO head claims more than all of its options together.
-	claimed := used
-	for _, other := range queues {
-		if other != q && other.Spec.QueueingStrategy == kueue.StrictFIFO {
-			for _, option := range options(other, lines[other.Name][0].Spec.PodSets) {
-				claimed = claimed.plus(other.Name, option)
-			}
-		}
-	}
-	fits := func(c charges, option map[cell]int64) bool {
-		for at, n := range option {
-			if n > 0 && r.isOverdrawn(c, q.Name, at) {
-				return false
-			}
-		}
-		return r.allows(c, q.Name, option)
-	}
-	for _, w := range lines[q.Name] {
-		fitting := slices.DeleteFunc(options(q, w.Spec.PodSets), func(option map[cell]int64) bool { return !fits(used, option) })
-		if slices.ContainsFunc(fitting, func(option map[cell]int64) bool { return !fits(claimed, option) }) {
-			return // It may be held by a claim, and then those behind it are not tried.
-		}
-		// Kueue's search is greedy across pod sets, so it may miss a mix of flavors that would fit.
-		if len(w.Spec.PodSets) == 1 || len(q.Spec.ResourceGroups[0].Flavors) == 1 {
-			require.Empty(h, fitting, "invariant 4: %s fits in %s", w.Name, q.Name)
-		}
 	}
 }

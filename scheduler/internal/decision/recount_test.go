@@ -1,8 +1,10 @@
 package decision_test
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -16,16 +18,24 @@ type cell struct{ flavor, resource string }
 // charges is usage by ClusterQueue.
 type charges map[string]map[cell]int64
 
-func (c charges) plus(queue string, more map[cell]int64) charges {
-	sum := charges{queue: {}}
-	for name, used := range c {
-		sum[name] = maps.Clone(used)
+func (c charges) add(queue string, more map[cell]int64) {
+	if c[queue] == nil {
+		c[queue] = map[cell]int64{}
 	}
 	for at, n := range more {
-		sum[queue][at] += n
+		c[queue][at] += n
 	}
+}
+
+func (c charges) plus(queue string, more map[cell]int64) charges {
+	sum := maps.Clone(c)
+	sum[queue] = maps.Clone(c[queue])
+	sum.add(queue, more)
 	return sum
 }
+
+// queueOf is the ClusterQueue, after which the LocalQueues are named.
+func queueOf(w *kueue.Workload) string { return strings.TrimSuffix(string(w.Spec.QueueName), "-other") }
 
 func hasCondition(w *kueue.Workload, conditionType string) bool {
 	for _, c := range w.Status.Conditions {
@@ -38,6 +48,10 @@ func hasCondition(w *kueue.Workload, conditionType string) bool {
 
 func isWaiting(w *kueue.Workload) bool {
 	return w.Status.Admission == nil && !hasCondition(w, "Finished")
+}
+
+func isStarting(w *kueue.Workload) bool {
+	return w.Status.Admission != nil && !hasCondition(w, "Finished") && !hasCondition(w, "PodsReady")
 }
 
 // heldBy goes by the pods that were admitted, so that it also checks the admission's own sums.
@@ -176,6 +190,35 @@ func (r recount) isActive(q *kueue.ClusterQueue) bool {
 		}
 	}
 	return q.Spec.StopPolicy == nil && r.path(q.Name) != nil
+}
+
+func (r recount) shareTree(a, b string) bool {
+	up, down := r.path(a), r.path(b)
+	return up != nil && down != nil && up[len(up)-1] == down[len(down)-1]
+}
+
+// mayPreempt goes by the policies alone.
+func (r recount) mayPreempt(preemptor, victim *kueue.Workload) bool {
+	policies := get[*kueue.ClusterQueue](r.all, "", queueOf(preemptor)).Spec.Preemption
+	policy := policies.ReclaimWithinCohort
+	if queueOf(preemptor) == queueOf(victim) {
+		policy = policies.WithinClusterQueue
+	}
+	if !isWaiting(preemptor) || isWaiting(victim) || hasCondition(victim, "Finished") || !r.shareTree(queueOf(preemptor), queueOf(victim)) {
+		return false
+	}
+	switch policy {
+	case kueue.PreemptionPolicyLowerPriority:
+		return *preemptor.Spec.Priority > *victim.Spec.Priority
+	case kueue.PreemptionPolicyLowerOrNewerEqualPriority:
+		return inOrder(preemptor, victim) < 0
+	default:
+		return policy == kueue.PreemptionPolicyAny
+	}
+}
+
+func inOrder(a, b *kueue.Workload) int {
+	return cmp.Or(cmp.Compare(*b.Spec.Priority, *a.Spec.Priority), cmp.Compare(a.Annotations["sluice.dev/queued-at"], b.Annotations["sluice.dev/queued-at"]))
 }
 
 // options lists every usage with which a queue could admit a Workload. The queues have one resource group.

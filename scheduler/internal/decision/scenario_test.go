@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	"sigs.k8s.io/yaml"
 
-	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
@@ -33,17 +33,27 @@ import (
 //	namespace LABELS
 //	submit NAME QUEUE [priority=N] SET... [POD]   SET is COUNT[-MIN]xRESOURCE=N[,...][@POOL]
 //	edit NAME SPEC | reclaim NAME COUNT | finish NAME | release NAME | delete KIND NAME
+//	stop                            the owners of all evicted Workloads release them
+//	status NAME STATUS | check NAME active|inactive | ready NAME
+//	config SETTINGS                 restarts with a Configuration
 //	refuse NAME | lose NAME | time-out NAME       what becomes of that Workload's next write
-//	wait | restart
+//	wait [DURATION] | restart
 //
-// "status NAME" prints a ClusterQueue's report.
+// The blocks "status NAME", "line NAME" and "consumed NAME" print a ClusterQueue's report and its line, and a
+// LocalQueue's consumption. "settle" is "do" with owners that release evicted Workloads at once, and without explanations.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &scenario{T: t, world: newWorld(config.Default()), faults: map[string]string{}}
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
-			if d.Cmd == "status" {
+			switch d.Cmd {
+			case "status":
 				return s.status(d.CmdArgs[0].Key)
+			case "line":
+				return s.line(d.CmdArgs[0].Key)
+			case "consumed":
+				return s.consumed(d.CmdArgs[0].Key)
 			}
+			s.obliging = d.Cmd == "settle"
 			for line := range strings.Lines(d.Input) {
 				words, spec, _ := strings.Cut(line, "{")
 				if spec != "" {
@@ -59,7 +69,8 @@ func TestScenarios(t *testing.T) {
 type scenario struct {
 	*testing.T
 	*world
-	faults map[string]string
+	faults   map[string]string
+	obliging bool
 }
 
 func (s *scenario) parse(text string, into any) {
@@ -120,9 +131,31 @@ func (s *scenario) change(words []string, spec string) {
 		}
 	case "refuse", "lose", "time-out":
 		s.faults[words[1]] = words[0]
+	case "stop":
+		for _, victim := range s.leaving() {
+			s.release(victim)
+		}
+	case "status":
+		s.parse(spec, &wl.Status)
+		s.write(wl)
+	case "ready":
+		s.setTrue(wl, kueue.WorkloadPodsReady)
+	case "check":
+		check := &kueue.AdmissionCheck{ObjectMeta: cluster}
+		if words[2] == "active" {
+			check.Status.Conditions = []metav1.Condition{{Type: kueue.AdmissionCheckActive, Status: metav1.ConditionTrue}}
+		}
+		s.put(check)
 	case "wait":
-		s.now = s.now.Add(time.Minute)
+		duration, err := time.ParseDuration(append(words, "1m")[1])
+		require.NoError(s, err)
+		s.now = s.now.Add(duration)
+	case "config":
+		s.settings = config.Default()
+		s.parse(spec, s.settings)
+		s.restart()
 	case "restart":
+		s.storeConsumption()
 		s.restart()
 	default:
 		s.Fatal("unknown change ", words)
@@ -184,10 +217,17 @@ func (s *scenario) parseWorkload(queue string, words []string, pod string) kueue
 
 func (s *scenario) settle() string {
 	var out strings.Builder
-	for {
+	for cycles := 0; ; cycles++ {
+		require.Less(s, cycles, 100, "it does not settle")
 		s.deliver(len(s.undelivered))
-		writes := append(s.state.Decide(s.now), s.state.Explain(s.now, 1000)...)
-		if len(writes) == 0 {
+		writes := s.state.Decide(s.now)
+		if !s.obliging {
+			writes = append(writes, s.state.Explain(s.now, 1000)...)
+		}
+		if len(writes) == 0 && s.obliging && len(s.leaving()) > 0 {
+			s.now = s.now.Add(time.Second)
+			s.change([]string{"stop"}, "")
+		} else if len(writes) == 0 {
 			return out.String()
 		}
 		for _, write := range writes {
@@ -221,7 +261,39 @@ func describe(write *decision.Write) string {
 			words = append(words, fmt.Sprintf("%s:%s=%s", set.Flavors[name], name, new(set.ResourceUsage[name])))
 		}
 	}
+	if !hasCondition(wl, kueue.WorkloadAdmitted) {
+		words[1] = "reserved:"
+	}
+	for _, check := range wl.Status.AdmissionChecks {
+		words = append(words, fmt.Sprintf("%s=%s", check.Name, check.State))
+	}
 	return strings.Join(words, " ")
+}
+
+func (s *scenario) line(name string) string {
+	var names []string
+	for _, wl := range s.state.Line(name) {
+		names = append(names, wl.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func (s *scenario) consumed(name string) string {
+	consumed := s.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: name}).Status.FairSharing.AdmissionFairSharingStatus.ConsumedResources
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(consumed)) {
+		words = append(words, fmt.Sprintf("%s=%.4f", name, new(consumed[name]).AsApproximateFloat64()))
+	}
+	return strings.Join(words, " ")
+}
+
+// storeConsumption does the localqueue controller's part.
+func (s *scenario) storeConsumption() {
+	for _, queue := range list[*kueue.LocalQueue](s.stored) {
+		queue = queue.DeepCopy()
+		queue.Status.FairSharing = s.state.LocalQueue(types.NamespacedName{Namespace: namespace, Name: queue.Name}).Status.FairSharing
+		s.write(queue)
+	}
 }
 
 func (s *scenario) status(name string) string {
@@ -230,67 +302,13 @@ func (s *scenario) status(name string) string {
 		report.Active.Reason + ": " + report.Active.Message,
 		fmt.Sprintf("%d pending, %d reserving, %d admitted", report.Status.PendingWorkloads, report.Status.ReservingWorkloads, report.Status.AdmittedWorkloads),
 	}
+	if sharing := report.Status.FairSharing; sharing != nil {
+		lines = append(lines, fmt.Sprint("share ", sharing.WeightedShare))
+	}
 	for _, flavor := range report.Status.FlavorsReservation {
 		for _, r := range flavor.Resources {
 			lines = append(lines, fmt.Sprintf("%s:%s=%s, %s borrowed", flavor.Name, r.Name, &r.Total, &r.Borrowed))
 		}
 	}
 	return strings.Join(lines, "\n")
-}
-
-func TestDeepCohortTree(t *testing.T) {
-	const depth = 100
-	s := &scenario{T: t, world: newWorld(config.Default())}
-	s.change([]string{"flavor", "f"}, "")
-	for level := range depth {
-		s.change([]string{"cohort", fmt.Sprint("c", level), "f:cpu=1"}, fmt.Sprintf("{parentName: c%d}", level+1))
-	}
-	s.change([]string{"queue", "q", "f:cpu=0"}, "{cohortName: c0}")
-	s.change([]string{"submit", "w", "q", "1000-1xcpu=1"}, "")
-	require.Equal(t, "w admitted: x100 f:cpu=100\n", s.settle())
-}
-
-// Above a small backlog, one Workload is tried for all of its shape. That must not disturb the order.
-func TestLargeBacklogKeepsItsOrder(t *testing.T) {
-	const backlog = 300
-	s := &scenario{T: t, world: newWorld(config.Default())}
-	s.change([]string{"flavor", "f"}, "")
-	s.change([]string{"queue", "rival", "f:cpu=0"}, "{cohortName: c}")
-	s.change([]string{"queue", "q", "f:cpu=1"}, "{cohortName: c}")
-	for i := range backlog {
-		s.change([]string{"submit", fmt.Sprint("w", i), "q", "1xcpu=1"}, fmt.Sprintf("{nodeSelector: {shape: s%d}}", i%3))
-	}
-	s.settle()
-	for i := 1; i < backlog; i++ {
-		s.change([]string{"finish", fmt.Sprint("w", i-1)}, "")
-		require.Equal(t, fmt.Sprintf("w%d admitted: x1 f:cpu=1\n", i), s.settle())
-	}
-}
-
-func BenchmarkFinishAndAdmit(b *testing.B) {
-	for _, backlog := range []int{100, 100_000} {
-		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
-			w := newWorld(config.Default())
-			w.put(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}})
-			w.put(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Spec: kueue.ClusterQueueSpec{
-				ResourceGroups: parseQuotas([]string{"f:pods=1"}), NamespaceSelector: &metav1.LabelSelector{},
-			}})
-			w.put(&kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "q"}, Spec: kueue.LocalQueueSpec{ClusterQueue: "q"}})
-			step := func(submissions int) client.Object {
-				for range submissions {
-					w.put(&kueue.Workload{
-						ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint(w.revision)},
-						Spec:       kueue.WorkloadSpec{QueueName: "q", PodSets: []kueue.PodSet{{Count: 1}}},
-					})
-				}
-				w.deliver(len(w.undelivered))
-				admission := w.state.Decide(w.now)[0]
-				w.commit(admission)
-				return admission.Workload
-			}
-			for running := step(backlog); b.Loop(); running = step(1) {
-				w.delete(running)
-			}
-		})
-	}
 }

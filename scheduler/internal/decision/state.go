@@ -23,6 +23,8 @@ import (
 // It is not safe for concurrent use.
 type State struct {
 	settings *config.Settings
+	// started is false until the first decision, while the stored objects are being loaded.
+	started bool
 
 	namespaces map[string]labels.Set
 	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor

@@ -3,6 +3,7 @@ package decision_test
 import (
 	"cmp"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"time"
@@ -98,9 +99,11 @@ func (w *world) commit(write *decision.Write) bool {
 	return true
 }
 
-func (w *world) finish(wl *kueue.Workload) {
+func (w *world) finish(wl *kueue.Workload) { w.setTrue(wl, kueue.WorkloadFinished) }
+
+func (w *world) setTrue(wl *kueue.Workload, condition string) {
 	wl = wl.DeepCopy()
-	wl.Status.Conditions = append(wl.Status.Conditions, metav1.Condition{Type: kueue.WorkloadFinished, Status: metav1.ConditionTrue})
+	workload.SetCondition(wl, w.now, metav1.Condition{Type: condition, Status: metav1.ConditionTrue})
 	w.write(wl)
 }
 
@@ -142,10 +145,11 @@ func (w *world) deliver(count int) {
 	w.undelivered = w.undelivered[count:]
 }
 
-// restart loads a new State in the order of a map, as the real cache does.
+// restart loads a new State in an order that differs each time, as the real cache's does.
 func (w *world) restart() {
 	w.state, w.seen, w.undelivered = decision.NewState(w.settings), maps.Clone(w.stored), nil
-	for _, object := range w.stored {
-		w.state.Put(object)
+	all := list[client.Object](w.stored)
+	for _, i := range rand.New(rand.NewPCG(uint64(w.revision), 0)).Perm(len(all)) {
+		w.state.Put(all[i])
 	}
 }
