@@ -92,7 +92,9 @@ func (o jobOwner) release() *kueue.Workload {
 		unset := func(condition, reason string) {
 			meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionFalse, Reason: reason, Message: evicted.Message})
 		}
-		unset(kueue.WorkloadRequeued, evicted.Reason)
+		if unset(kueue.WorkloadRequeued, evicted.Reason); evicted.Reason == kueue.WorkloadEvictedByPreemption {
+			meta.FindStatusCondition(status.Conditions, kueue.WorkloadRequeued).Status = metav1.ConditionTrue
+		}
 		unset(kueue.WorkloadQuotaReserved, "Pending")
 		if meta.IsStatusConditionTrue(status.Conditions, kueue.WorkloadAdmitted) {
 			ran := time.Since(meta.FindStatusCondition(status.Conditions, kueue.WorkloadAdmitted).LastTransitionTime.Time)

@@ -45,8 +45,12 @@ func (s *State) followClaims(e *entry, old *kueue.Workload, waits bool) {
 		}
 	}
 	switch {
-	case e.object == nil || !workload.Is(e.object, kueue.WorkloadPreempted):
-		s.forgive(e)
+	case e.object == nil:
+	case !workload.Is(e.object, kueue.WorkloadPreempted):
+		// An owner may drop the condition as it releases. That loses the record, but not the claim.
+		if s.unlinked.Delete(e); !waits {
+			s.forgive(e)
+		}
 	case old == nil:
 		s.unlinked.Insert(e)
 	case !workload.Is(old, kueue.WorkloadPreempted) && e.home() != nil && e.home().tree != nil:
