@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/datadriven"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,7 +31,7 @@ import (
 //	cohort NAME QUOTA... [SPEC]     QUOTA is FLAVOR:RESOURCE=NOMINAL[/BORROWING[/LENDING]][,RESOURCE=...]
 //	queue NAME QUOTA... [SPEC]      a ClusterQueue, and a LocalQueue of the same name
 //	local NAME SPEC
-//	namespace LABELS
+//	namespace LABELS | limits NAME SPEC | runtime NAME OVERHEAD
 //	submit NAME QUEUE [priority=N] SET... [POD]   SET is COUNT[-MIN]xRESOURCE=N[,...][@POOL]
 //	edit NAME SPEC | reclaim NAME COUNT | finish NAME | release NAME | delete KIND NAME
 //	stop                            the owners of all evicted Workloads release them
@@ -111,6 +112,14 @@ func (s *scenario) change(words []string, spec string) {
 		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
 		s.parse(spec, &ns.Labels)
 		s.put(ns)
+	case "limits":
+		limits := &corev1.LimitRange{ObjectMeta: local}
+		s.parse(spec, &limits.Spec)
+		s.put(limits)
+	case "runtime":
+		class := &nodev1.RuntimeClass{ObjectMeta: cluster, Overhead: new(nodev1.Overhead)}
+		s.parse(spec, &class.Overhead.PodFixed)
+		s.put(class)
 	case "submit":
 		s.put(&kueue.Workload{ObjectMeta: local, Spec: s.parseWorkload(words[2], words[3:], spec)})
 	case "edit":

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,9 @@ type State struct {
 	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor
 	// checks says of each AdmissionCheck whether it is active.
 	checks map[kueue.AdmissionCheckReference]bool
+	// limitRanges is by namespace and name, and overheads by RuntimeClass.
+	limitRanges map[string]map[string][]corev1.LimitRangeItem
+	overheads   map[string]corev1.ResourceList
 	// These three also hold names that are referred to and have no object.
 	cohorts       map[kueue.CohortReference]*cohort
 	clusterQueues map[kueue.ClusterQueueReference]*clusterQueue
@@ -63,6 +67,8 @@ func NewState(settings *config.Settings) *State {
 	return &State{
 		settings:      settings,
 		checks:        map[kueue.AdmissionCheckReference]bool{},
+		limitRanges:   map[string]map[string][]corev1.LimitRangeItem{},
+		overheads:     map[string]corev1.ResourceList{},
 		gated:         sets.New[*clusterQueue](),
 		yielding:      sets.New[*entry](),
 		unlinked:      sets.New[*entry](),
@@ -99,6 +105,10 @@ func (s *State) set(object runtime.Object, exists bool) {
 		s.setFlavor(kueue.ResourceFlavorReference(o.Name), orNil(o, exists))
 	case *kueue.AdmissionCheck:
 		s.setCheck(kueue.AdmissionCheckReference(o.Name), orNil(o, exists))
+	case *corev1.LimitRange:
+		s.setLimitRange(o.Namespace, o.Name, orNil(o, exists))
+	case *nodev1.RuntimeClass:
+		s.setRuntimeClass(o.Name, orNil(o, exists))
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, orNil(o, exists))
 	}

@@ -172,7 +172,7 @@ func pauseOf(w *kueue.Workload) *reason {
 }
 
 func (s *State) startWaiting(e *entry) {
-	e.demand, e.local = demandOf(e.object, s.settings), s.localQueue(localQueueOf(e.object))
+	e.demand, e.local = s.demandOf(e.object), s.localQueue(localQueueOf(e.object))
 	e.local.waiting.Insert(e)
 	s.place(e)
 	s.touchLocalQueue(e.local)
