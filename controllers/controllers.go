@@ -25,6 +25,7 @@ import (
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
 )
 
@@ -32,19 +33,41 @@ type controller struct {
 	name string
 	// start registers the controller's listeners, which fill the queue, and returns what to do for each key.
 	start func(reconcile.Env, *reconcile.Queue) reconcile.Func
+	needs need
+}
+
+// need says why a controller cannot run with that host, which may be nil. It is empty if it can.
+type need func(*host.Host) (unmet string)
+
+func nothing(*host.Host) string { return "" }
+
+// ownNamespaces is for a controller that must see all that a namespace holds.
+func ownNamespaces(h *host.Host) string {
+	if h != nil {
+		return "Namespaces are the host's, and its own controller does this work"
+	}
+	return ""
+}
+
+// aHost is for a controller of resources that only a cluster has.
+func aHost(h *host.Host) string {
+	if h == nil {
+		return "it needs a cluster, and Sluice stands alone"
+	}
+	return ""
 }
 
 func table() []controller {
 	return []controller{
-		{"admissioncheck", admissioncheck.Start},
-		{"clusterqueue", clusterqueue.Start},
-		{"cohort", cohort.Start},
-		{"garbagecollector", collector.Start},
-		{"localqueue", localqueue.Start},
-		{"namespace", namespace.Start},
-		{"resourceflavor", resourceflavor.Start},
-		{"workload", workload.Start},
-		{"workloadpriorityclass", priorityclass.Start},
+		{"admissioncheck", admissioncheck.Start, nothing},
+		{"clusterqueue", clusterqueue.Start, nothing},
+		{"cohort", cohort.Start, nothing},
+		{"garbagecollector", collector.Start, ownNamespaces},
+		{"localqueue", localqueue.Start, nothing},
+		{"namespace", namespace.Start, ownNamespaces},
+		{"resourceflavor", resourceflavor.Start, nothing},
+		{"workload", workload.Start, nothing},
+		{"workloadpriorityclass", priorityclass.Start, nothing},
 	}
 }
 
@@ -86,16 +109,22 @@ type Config struct {
 	Cache       *client.Cache
 	Events      *events.Recorder
 	Queues      queuestatus.Source
+	// Host is nil when Sluice stands alone.
+	Host *host.Host
 }
 
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
-	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues}
+	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Host: c.Host}
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)
 		if !slices.Contains(c.Names, controller.name) {
 			log.Info("Controller is turned off")
+			continue
+		}
+		if unmet := controller.needs(c.Host); unmet != "" {
+			log.Info("Controller is skipped", "reason", unmet)
 			continue
 		}
 		queue := reconcile.NewQueue(c.RateLimiter)

@@ -2,8 +2,13 @@
 package host
 
 import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	visibilityv1beta1 "sigs.k8s.io/kueue/apis/visibility/v1beta1"
+	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 )
 
 const (
@@ -24,4 +29,23 @@ type Host struct {
 	Namespace string
 	// User is Sluice's ServiceAccount, in a pod or not, so that webhooks can tell its writes from anybody's.
 	User string
+}
+
+// Labels are on all that Sluice puts on the host for itself, and on its pod.
+func Labels() map[string]string { return map[string]string{"app.kubernetes.io/name": Name} }
+
+// GroupVersions is all that Sluice may register with the host, each group's preferred version first.
+func GroupVersions() []schema.GroupVersion {
+	return []schema.GroupVersion{kueue.GroupVersion, kueuev1beta1.GroupVersion, visibility.SchemeGroupVersion, visibilityv1beta1.SchemeGroupVersion}
+}
+
+// APIServiceName is the name that the host demands for a version's APIService.
+func APIServiceName(version schema.GroupVersion) string { return version.Version + "." + version.Group }
+
+// APIServiceNames has one for each of GroupVersions.
+func APIServiceNames() (names []string) {
+	for _, version := range GroupVersions() {
+		names = append(names, APIServiceName(version))
+	}
+	return names
 }

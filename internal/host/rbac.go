@@ -1,0 +1,107 @@
+package host
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
+)
+
+// AuthenticationConfigMap, in kube-system, says how to recognise the host's front proxy and its users.
+const AuthenticationConfigMap = "extension-apiserver-authentication"
+
+func rule(group string, resources, verbs []string, names ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs, ResourceNames: names}
+}
+
+func of(words ...string) []string { return words }
+
+// clusterRules is what Sluice may do anywhere on the host.
+func clusterRules() []rbacv1.PolicyRule {
+	// An apply that creates an object is authorized by that object's name, which a plain create is not.
+	read, apply := of("get", "list", "watch"), of("get", "list", "watch", "create", "patch")
+	return []rbacv1.PolicyRule{
+		// Registration.
+		rule("apiregistration.k8s.io", of("apiservices"), apply, APIServiceNames()...),
+		rule("admissionregistration.k8s.io", of("mutatingwebhookconfigurations", "validatingwebhookconfigurations"), apply, Name),
+		rule("apiextensions.k8s.io", of("customresourcedefinitions"), of("list", "watch")),
+
+		// Delegated authentication, authorization and admission. Services are those of the host's webhooks.
+		rule("", of("configmaps"), read, AuthenticationConfigMap),
+		rule("authentication.k8s.io", of("tokenreviews"), of("create")),
+		rule("authorization.k8s.io", of("subjectaccessreviews"), of("create")),
+		rule("admissionregistration.k8s.io", of(
+			"mutatingadmissionpolicies", "mutatingadmissionpolicybindings", "mutatingwebhookconfigurations",
+			"validatingadmissionpolicies", "validatingadmissionpolicybindings", "validatingwebhookconfigurations",
+		), of("list", "watch")),
+		rule("", of("services"), of("list", "watch")),
+
+		// What a Workload's cost and its place in line depend on.
+		rule("", of("namespaces"), read),
+		rule("", of("limitranges"), of("list", "watch")),
+		rule("node.k8s.io", of("runtimeclasses"), of("list", "watch")),
+		rule("scheduling.k8s.io", of("priorityclasses"), read),
+
+		rule("", of("events"), of("get", "create", "update")),
+
+		// The work that is queued.
+		rule("batch", of("jobs"), of("get", "list", "watch", "patch")),
+		rule("batch", of("jobs/status"), of("patch")),
+		rule("", of("pods"), of("get", "list", "watch", "patch", "delete")),
+		rule("", of("pods/status"), of("patch")),
+	}
+}
+
+// namespaceRules is what Sluice may do in its own namespace.
+func namespaceRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		rule("", of("services", "endpoints"), of("list", "watch", "create", "patch"), Name),
+		rule("discovery.k8s.io", of("endpointslices"), of("list", "watch", "create", "patch", "delete"), Name),
+		rule("", of("configmaps"), of("list", "watch"), PauseConfigMap),
+	}
+}
+
+// userRoles aggregate into the host's view, edit and admin, each of which includes the one before.
+// None writes a Workload: whoever can do that can admit it. Nor does any write a LocalQueue, which grants quota.
+func userRoles() []runtime.Object {
+	role := clusterRole(Name+"-view",
+		rule(kueue.GroupVersion.Group, of("localqueues", "localqueues/status", "workloads", "workloads/status"), of("get", "list", "watch")),
+		rule(visibility.SchemeGroupVersion.Group, of("localqueues/pendingworkloads"), of("get")),
+	)
+	for _, into := range of("view", "edit", "admin") {
+		role.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
+	}
+	return []runtime.Object{role}
+}
+
+// RBAC is Sluice's ServiceAccount in a namespace, its permissions, and the roles for users.
+func RBAC(namespace string) []runtime.Object {
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: Name}}
+	return append([]runtime.Object{
+		&corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: objectMeta(namespace, Name)},
+		clusterRole(Name, clusterRules()...),
+		&rbacv1.ClusterRoleBinding{
+			TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: objectMeta("", Name),
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: Name}, Subjects: subjects,
+		},
+		&rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: objectMeta(namespace, Name), Rules: namespaceRules()},
+		&rbacv1.RoleBinding{
+			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: objectMeta(namespace, Name),
+			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: Name}, Subjects: subjects,
+		},
+	}, userRoles()...)
+}
+
+func clusterRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
+	return &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: objectMeta("", name), Rules: rules}
+}
+
+func rbacKind(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+}
+
+func objectMeta(namespace, name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: Labels()}
+}
