@@ -1,0 +1,127 @@
+// Package jobs queues the host's Jobs, Pods and the like, by giving each a Workload.
+//
+// An Adapter describes and edits the objects of one kind, and does no I/O of its own. The rest is shared:
+// Webhooks hold new objects back and guard them, decide finds the next step for a job and its Workload,
+// and the Reconciler takes it.
+package jobs
+
+import (
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/tools/cache"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/host"
+)
+
+// Object is one of the host's objects, of the type that its adapter's New returns.
+type Object = client.Object
+
+// Kind is what an adapter is for.
+type Kind struct {
+	schema.GroupVersionKind
+	// Framework is the name under integrations.frameworks.
+	Framework string
+	Resource  string
+	// Marker, if set, is a label selector for the objects that Prepare has seen. Only those are watched.
+	Marker string
+	// MatchConditions keep the webhooks from objects that are never queued.
+	MatchConditions []admissionregistrationv1.MatchCondition
+}
+
+func (k Kind) resource() schema.GroupVersionResource {
+	return k.GroupVersion().WithResource(k.Resource)
+}
+
+// Adapter is a kind's part in the webhooks. It is all that a kind needs which only hands its queue on to
+// its pods. Prepare and Validate are called for managed objects that are not the child of another, and old
+// is nil for a creation.
+type Adapter interface {
+	Kind() Kind
+	// New returns an empty object.
+	New() Object
+	// Prepare edits the object in place. A Queuer holds a new one back. It may be called twice for one write.
+	Prepare(object, old Object)
+	// Validate has the kind's own rules.
+	Validate(object, old Object) field.ErrorList
+}
+
+// Queuer is the adapter of a kind that gets Workloads.
+type Queuer interface {
+	Adapter
+	// Held reports whether the object is suspended or gated. Only Sluice may end that.
+	Held(object Object) bool
+	// ListWatch reaches the objects in a namespace, or in all.
+	ListWatch(h *host.Host, namespace string) *cache.ListWatch
+	// NameOf names the job that an object is a part of, within its namespace.
+	NameOf(object Object) string
+	// NameFor names the job of a Workload that has an owner of this kind.
+	NameFor(w *kueue.Workload, owner metav1.OwnerReference) string
+	// Select narrows a list down to the objects of the job of that name.
+	Select(name string) metav1.ListOptions
+	// Job joins one or more objects, oldest first. The Workload is nil unless one of them owns it.
+	Job(objects []Object, w *kueue.Workload) Job
+}
+
+// Job is what one Workload stands for. It changes neither its objects nor the Workload.
+// A method that edits returns the next writes, and is asked again once they have been seen.
+type Job interface {
+	State() State
+	// PodSets is what the job needs, in memory of its own. The error says why it cannot be queued yet.
+	PodSets() ([]kueue.PodSet, error)
+	// Start lets the objects run that are held. The record of admission is added to each that it edits.
+	Start(placements Placements) ([]Edit, error)
+	// Stop ends the job's pods, and leaves what can run again as it was before Start. The originals are
+	// empty if it was not Sluice that started the job.
+	Stop(originals []Original, why Cause) []Edit
+	// Tidy is asked before anything else, for upkeep such as finalizers. With done, the job is over or
+	// no longer Sluice's, and nothing of Sluice's may hold up its deletion.
+	Tidy(done bool) []Edit
+}
+
+// State is what a job's objects say of it.
+type State struct {
+	// Lead has the labels that count for the job, and gets its Events. Without one, it is the oldest object.
+	Lead Object
+	// Group, if set, is the name of the Workload, which all Members then own and none controls.
+	Group   string
+	Members []Object
+	// WorkloadAnnotations are given to a new Workload.
+	WorkloadAnnotations map[string]string
+
+	// Started means that some object is free to run, and has not ended.
+	Started bool
+	// Active means that pods may still take up room, be it only to terminate.
+	Active bool
+	// PodSelector, if set, finds the job's pods. Quota is not given back while the host has one that has not ended.
+	PodSelector string
+	// Ready means that all pods are ready or have succeeded.
+	Ready bool
+	// Deleted means that the job is on its way out, and that its Workload should go now.
+	Deleted bool
+	// Outcome is nil until the job has finished.
+	Outcome     *Outcome
+	Reclaimable []kueue.ReclaimablePod
+	// Conditions are set on the Workload.
+	Conditions []metav1.Condition
+}
+
+// Outcome is how a job finished.
+type Outcome struct {
+	Succeeded bool
+	Message   string
+}
+
+// Cause is why a job is stopped. The reasons are those that Kueue gives a Pod's TerminationTarget condition.
+type Cause struct{ Reason, Message string }
+
+// Edit is one write to the host. It is made only if the object is still as Old has it.
+type Edit struct {
+	// New is an edited deep copy of Old, or nil to delete it.
+	Old, New Object
+	// Status sends the write to that subresource.
+	Status bool
+}

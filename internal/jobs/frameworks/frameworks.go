@@ -1,0 +1,26 @@
+// Package frameworks is the table of adapters.
+package frameworks
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/jobs/batchjob"
+)
+
+// All returns every adapter that Sluice has.
+func All() []jobs.Adapter {
+	return []jobs.Adapter{
+		batchjob.Adapter{},
+	}
+}
+
+// HasAdapter reports whether Sluice can look after a Workload with an owner of that kind.
+func HasAdapter(owner schema.GroupKind) bool {
+	return slices.ContainsFunc(All(), func(adapter jobs.Adapter) bool {
+		_, queues := adapter.(jobs.Queuer)
+		return queues && adapter.Kind().GroupKind() == owner
+	})
+}
