@@ -54,12 +54,16 @@ func (s *servers) withKueue(ctx context.Context, use func(*rest.Config, []int) e
 		if s.configuration != "" {
 			files = []string{s.configuration}
 		}
-		k, err := lab.StartKueue(ctx, labTools, dir, files...)
+		plane, err := lab.Kubernetes{Programs: labTools, Etcd: filepath.Join(labTools, "etcd")}.Start(ctx, dir)
 		if err != nil {
 			return err
 		}
-		defer k.Stop()
-		return use(k.Config, k.PIDs())
+		defer plane.Stop()
+		kueue := lab.Kueue{Program: filepath.Join(labTools, "kueue"), Frameworks: []string{"batch/job"}, Configurations: files}
+		if _, err := kueue.Start(ctx, plane); err != nil {
+			return err
+		}
+		return use(plane.Config, plane.PIDs())
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"strings"
 
 	"sigs.k8s.io/yaml"
 )
@@ -16,19 +17,19 @@ metrics: {bindAddress: "127.0.0.1:%d"}
 webhook: {host: 127.0.0.1, port: %d, certDir: %q}
 leaderElection: {leaderElect: false}
 internalCertManagement: {enable: false}
-integrations: {frameworks: [batch/job]}
+integrations: {frameworks: [%s]}
 clientConnection: {qps: -1, burst: 100}
 controller: {groupKindConcurrency: {Job.batch: 5, Workload.kueue.x-k8s.io: 5}}
 `
 
 // configuration is the lab's own settings, and from the files each top-level setting that the lab does not make.
-func (k *Kueue) configuration() ([]byte, error) {
+func (k Kueue) configuration(health, metrics, webhook int, certificates string) ([]byte, error) {
 	var own map[string]any
-	if err := yaml.Unmarshal(fmt.Appendf(nil, kueueConfiguration, k.ports.health, k.ports.metrics, k.ports.webhook, k.dir), &own); err != nil {
+	if err := yaml.Unmarshal(fmt.Appendf(nil, kueueConfiguration, health, metrics, webhook, certificates, strings.Join(k.Frameworks, ", ")), &own); err != nil {
 		return nil, err
 	}
 	merged := map[string]any{}
-	for _, path := range k.configurations {
+	for _, path := range k.Configurations {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-// Package lab runs servers on loopback for tests and benchmarks: Sluice, and Kueue on a real control plane.
+// Package lab runs servers on loopback for tests and benchmarks: Sluice, a real control plane, and Kueue.
 package lab
 
 import (
@@ -13,8 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// patience is how long a server may take to start on a busy machine.
-const patience = 2 * time.Minute
+const (
+	// patience is how long a server may take to start on a busy machine.
+	patience = 4 * time.Minute
+	poll     = 50 * time.Millisecond
+)
 
 // Process is a running program whose output goes to a file.
 type Process struct {
@@ -31,7 +34,7 @@ func start(ctx context.Context, dir, program string, args ...string) (*Process, 
 	}
 	defer log.Close()
 	p := &Process{command: exec.CommandContext(ctx, program, args...), log: log.Name(), exited: make(chan struct{})}
-	p.command.Stdout, p.command.Stderr = log, log
+	p.command.Stdout, p.command.Stderr, p.command.SysProcAttr = log, log, endWithParent()
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}
@@ -44,7 +47,7 @@ func start(ctx context.Context, dir, program string, args ...string) (*Process, 
 
 // await polls until the process is ready. If it exits first, or takes too long, the error has its output.
 func (p *Process) await(ctx context.Context, ready func(context.Context) bool) error {
-	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(ctx context.Context) (bool, error) {
 		select {
 		case <-p.exited:
 			return false, fmt.Errorf("it exited: %w", p.err)
@@ -53,7 +56,7 @@ func (p *Process) await(ctx context.Context, ready func(context.Context) bool) e
 		}
 	})
 	if err != nil {
-		_ = p.Signal(os.Kill) // It would only say that it was killed.
+		p.Kill()
 		return fmt.Errorf("%s is not ready: %w\n%s", p.command.Path, err, p.Output())
 	}
 	return nil
@@ -71,12 +74,22 @@ func (p *Process) Output() string {
 // Signal sends a signal, waits for the process to exit, and returns how it did.
 func (p *Process) Signal(signal os.Signal) error {
 	_ = p.command.Process.Signal(signal) // It fails only if the process has exited already.
+	return p.Wait()
+}
+
+// Kill is kill -9, and waits.
+func (p *Process) Kill() {
+	_ = p.Signal(os.Kill) // It would only say that it was killed.
+}
+
+// Wait waits for the process to exit, and returns how it did.
+func (p *Process) Wait() error {
 	<-p.exited
 	return p.err
 }
 
-// freePorts returns ports that were free a moment ago.
-func freePorts(ctx context.Context, n int) (ports []int, err error) {
+// FreePorts returns ports that were free a moment ago.
+func FreePorts(ctx context.Context, n int) (ports []int, err error) {
 	for range n {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {

@@ -2,12 +2,23 @@ package lab
 
 import (
 	"context"
+	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
 )
+
+// BuildSluice builds the working tree, so that a test never runs a stale binary.
+func BuildSluice(ctx context.Context, binary string) error {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "sluice.dev/sluice").CombinedOutput(); err != nil {
+		return fmt.Errorf("building sluice: %w\n%s", err, output)
+	}
+	return nil
+}
 
 // Sluice is a running `sluice serve`.
 type Sluice struct {
@@ -27,9 +38,38 @@ func StartSluice(ctx context.Context, binary, dir string, flags ...string) (*Slu
 		return nil, err
 	}
 	s := &Sluice{Process: p, Kubeconfig: filepath.Join(data, "admin.kubeconfig")}
-	if s.Config, err = clientcmd.BuildConfigFromFlags("", s.Kubeconfig); err != nil {
+	if s.Config, err = LoadConfig(s.Kubeconfig); err != nil {
 		return nil, err
 	}
-	s.Config.QPS = -1
 	return s, nil
+}
+
+// LaunchSluice attaches a Sluice from outside, with its data in dir/data, and does not wait for it. The flags
+// come last, and so win. It is killed when ctx ends.
+func (c *ControlPlane) LaunchSluice(ctx context.Context, binary, dir string, port int, flags ...string) (*Process, error) {
+	return start(ctx, dir, binary, append([]string{
+		"serve", "--data-dir", filepath.Join(dir, "data"), "--kubeconfig", c.Kubeconfig,
+		"--advertise-host", "localhost", "--bind-address", "127.0.0.1", "--secure-port", fmt.Sprint(port),
+	}, flags...)...)
+}
+
+// AwaitSluice waits until the control plane lists Sluice's API in discovery, and passes requests on to it.
+func (c *ControlPlane) AwaitSluice(ctx context.Context, sluice *Process) error {
+	client, err := kueueclient.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	return sluice.await(ctx, func(ctx context.Context) bool {
+		if _, err := client.KueueV1beta2().ResourceFlavors().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+			return false
+		}
+		// The aggregated document, which is what kubectl reads, is fetched later than the API becomes available.
+		_, served, _ := client.Discovery().ServerGroupsAndResources() // It returns the groups that did answer.
+		for _, list := range served {
+			if list.GroupVersion == "kueue.x-k8s.io/v1beta2" {
+				return len(list.APIResources) > 0
+			}
+		}
+		return false
+	})
 }

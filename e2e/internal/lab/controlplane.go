@@ -1,0 +1,244 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"sluice.dev/sluice/internal/pki"
+)
+
+// controllers are those that make or remove Pods, and those that Sluice relies on.
+var controllers = []string{
+	"job-controller", "cronjob-controller", "ttl-after-finished-controller",
+	"deployment-controller", "replicaset-controller", "daemonset-controller", "statefulset-controller",
+	"garbage-collector-controller", "pod-garbage-collector-controller", "namespace-controller",
+	"clusterrole-aggregation-controller", "endpointslice-mirroring-controller",
+}
+
+// Kubernetes says which programs make a control plane, and how they run.
+type Kubernetes struct {
+	// Programs is the directory of kube-apiserver, kube-controller-manager and kube-scheduler.
+	Programs string
+	// Etcd is the path of that program.
+	Etcd                      string
+	EtcdFlags, APIServerFlags []string
+}
+
+// ControlPlane is etcd and kube-apiserver, with RBAC and aggregation, and what has been started beside them.
+// Service IPs lie in 127.77.0.0/24, so on Linux a process that binds one is that Service.
+type ControlPlane struct {
+	// Kubeconfig and Config are an administrator's.
+	Kubeconfig string
+	Config     *rest.Config
+
+	programs, dir, server string
+	authority             *pki.Authority
+	bundle                []byte
+	serving               pki.Pair
+	processes             []*Process
+	apiserver, manager    *Process
+}
+
+// Start runs etcd and kube-apiserver, with their files in dir. They are killed when ctx ends.
+func (k Kubernetes) Start(ctx context.Context, dir string) (*ControlPlane, error) {
+	c := &ControlPlane{programs: k.Programs, dir: dir}
+	if err := c.startServers(ctx, k); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *ControlPlane) startServers(ctx context.Context, k Kubernetes) error {
+	ports, err := FreePorts(ctx, 3)
+	if err != nil {
+		return err
+	}
+	port, etcd, peer := fmt.Sprint(ports[0]), loopback(ports[1]), loopback(ports[2])
+	c.server = "https://127.0.0.1:" + port
+	if err := c.writeCertificates(); err != nil {
+		return err
+	}
+	if c.Kubeconfig, err = c.kubeconfigOf("admin", "system:masters"); err != nil {
+		return err
+	}
+	if c.Config, err = LoadConfig(c.Kubeconfig); err != nil {
+		return err
+	}
+	admin, err := rest.HTTPClientFor(c.Config)
+	if err != nil {
+		return err
+	}
+	_, err = c.start(ctx, k.Etcd, answers(http.DefaultClient, etcd+"/health"), append([]string{
+		"--data-dir", c.path("etcd"), "--log-level", "warn",
+		"--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", peer,
+	}, k.EtcdFlags...)...)
+	if err != nil {
+		return err
+	}
+	c.apiserver, err = c.start(ctx, c.program("kube-apiserver"), answers(admin, c.server+"/readyz"), append([]string{
+		"--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
+		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.77.0.0/24",
+		"--authorization-mode", "RBAC", "--disable-admission-plugins", "ServiceAccount", "--client-ca-file", c.path("ca.crt"),
+		"--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"), "--service-account-issuer", "https://localhost",
+		"--service-account-key-file", c.path("tls.crt"), "--service-account-signing-key-file", c.path("tls.key"),
+		"--proxy-client-cert-file", c.path("proxy.crt"), "--proxy-client-key-file", c.path("proxy.key"),
+		"--requestheader-client-ca-file", c.path("proxy-ca.crt"), "--requestheader-allowed-names", "front-proxy",
+		"--requestheader-username-headers", "X-Remote-User", "--requestheader-group-headers", "X-Remote-Group",
+		"--requestheader-extra-headers-prefix", "X-Remote-Extra-",
+	}, k.APIServerFlags...)...)
+	return err
+}
+
+// StartControllers runs kube-controller-manager, in place of one that runs already. As in any cluster,
+// each controller acts as its own ServiceAccount.
+func (c *ControlPlane) StartControllers(ctx context.Context) (err error) {
+	if c.manager != nil {
+		c.manager.Kill()
+		c.processes = slices.DeleteFunc(c.processes, func(p *Process) bool { return p == c.manager })
+	}
+	c.manager, err = c.startComponent(ctx, "kube-controller-manager", "--use-service-account-credentials", "--controllers", strings.Join(controllers, ","))
+	return err
+}
+
+// StartScheduler runs kube-scheduler.
+func (c *ControlPlane) StartScheduler(ctx context.Context) error {
+	_, err := c.startComponent(ctx, "kube-scheduler")
+	return err
+}
+
+func (c *ControlPlane) startComponent(ctx context.Context, name string, flags ...string) (*Process, error) {
+	kubeconfig, err := c.kubeconfigOf("system:" + name)
+	if err != nil {
+		return nil, err
+	}
+	ports, err := FreePorts(ctx, 1)
+	if err != nil {
+		return nil, err
+	}
+	// The component's health is served with the API server's certificate, so that this client trusts it.
+	client, err := rest.HTTPClientFor(rest.AnonymousClientConfig(c.Config))
+	if err != nil {
+		return nil, err
+	}
+	port := fmt.Sprint(ports[0])
+	return c.start(ctx, c.program(name), answers(client, "https://127.0.0.1:"+port+"/healthz"), append([]string{
+		"--kubeconfig", kubeconfig, "--leader-elect=false", "--kube-api-qps", "500", "--kube-api-burst", "1000",
+		"--bind-address", "127.0.0.1", "--secure-port", port, "--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"),
+	}, flags...)...)
+}
+
+// PIDs are those of all its programs.
+func (c *ControlPlane) PIDs() (pids []int) {
+	for _, p := range c.processes {
+		pids = append(pids, p.PID())
+	}
+	return pids
+}
+
+// Stop kills them and waits.
+func (c *ControlPlane) Stop() {
+	for _, p := range slices.Backward(c.processes) {
+		p.Kill()
+	}
+}
+
+func (c *ControlPlane) path(name string) string { return filepath.Join(c.dir, name) }
+
+func (c *ControlPlane) program(name string) string { return filepath.Join(c.programs, name) }
+
+func (c *ControlPlane) start(ctx context.Context, program string, ready func(context.Context) bool, args ...string) (*Process, error) {
+	p, err := start(ctx, c.dir, program, args...)
+	if err != nil {
+		return nil, err
+	}
+	c.processes = append(c.processes, p)
+	return p, p.await(ctx, ready)
+}
+
+func (c *ControlPlane) writeCertificates() (err error) {
+	if c.authority, c.bundle, err = newAuthority(); err != nil {
+		return err
+	}
+	// With one authority for both, any user's certificate would be taken for a proxy's, and refused.
+	proxyAuthority, proxyBundle, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	proxy, err := proxyAuthority.Client("front-proxy")
+	if err != nil {
+		return err
+	}
+	if c.serving, err = c.authority.Server([]string{"127.0.0.1"}); err != nil {
+		return err
+	}
+	return writeFiles(c.dir, map[string][]byte{
+		"ca.crt": c.bundle, "tls.crt": c.serving.Certificate, "tls.key": c.serving.Key,
+		"proxy-ca.crt": proxyBundle, "proxy.crt": proxy.Certificate, "proxy.key": proxy.Key,
+	})
+}
+
+// kubeconfigOf writes a kubeconfig for the user, and returns its path.
+func (c *ControlPlane) kubeconfigOf(user string, groups ...string) (string, error) {
+	pair, err := c.authority.Client(user, groups...)
+	if err != nil {
+		return "", err
+	}
+	path := c.path(strings.TrimPrefix(user, "system:") + ".kubeconfig")
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: c.server, CertificateAuthorityData: c.bundle}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {ClientCertificateData: pair.Certificate, ClientKeyData: pair.Key}},
+		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: user}},
+		CurrentContext: "lab",
+	}, path)
+}
+
+// LoadConfig reads a kubeconfig, for a client without a rate limit.
+func LoadConfig(kubeconfig string) (*rest.Config, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return config, nil
+}
+
+func newAuthority() (authority *pki.Authority, bundle []byte, err error) {
+	encoded, err := pki.NewAuthority()
+	if err != nil {
+		return nil, nil, err
+	}
+	if authority, err = pki.ParseAuthority(encoded); err != nil {
+		return nil, nil, err
+	}
+	bundle, err = authority.Bundle()
+	return authority, bundle, err
+}
+
+func writeFiles(dir string, files map[string][]byte) error {
+	errs := []error{os.MkdirAll(dir, 0o700)}
+	for name, content := range files {
+		errs = append(errs, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	return errors.Join(errs...)
+}
+
+func answers(client *http.Client, url string) func(context.Context) bool {
+	return func(ctx context.Context) bool {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+		response, err := client.Do(request)
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	}
+}
+
+func loopback(port int) string { return fmt.Sprint("http://127.0.0.1:", port) }
