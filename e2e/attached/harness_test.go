@@ -116,7 +116,7 @@ func (h *testHost) startWithSluice(ctx context.Context, flags ...string) (err er
 	if err := h.start(ctx); err != nil {
 		return err
 	}
-	if h.sluice, err = h.plane.LaunchSluice(ctx, sluiceBinary, h.dir, h.port, flags...); err != nil {
+	if h.sluice, err = h.plane.LaunchSluice(ctx, sluiceBinary, h.port, flags...); err != nil {
 		return err
 	}
 	if err := h.plane.AwaitSluice(ctx, h.sluice); err != nil {
@@ -126,9 +126,6 @@ func (h *testHost) startWithSluice(ctx context.Context, flags ...string) (err er
 }
 
 func (h *testHost) stop() {
-	if h.sluice != nil {
-		h.sluice.Kill()
-	}
 	if h.plane != nil {
 		h.plane.Stop()
 	}
@@ -271,7 +268,7 @@ func (c *cluster) launch(flags ...string) {
 		c.sluice.Kill()
 		c.t.Log(c.sluice.Output())
 	}
-	sluice, err := c.plane.LaunchSluice(c.t.Context(), sluiceBinary, c.dir, c.port, flags...)
+	sluice, err := c.plane.LaunchSluice(c.t.Context(), sluiceBinary, c.port, flags...)
 	require.NoError(c.t, err)
 	c.sluice = sluice
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,22 +38,14 @@ func loadCommand() *cobra.Command {
 }
 
 func printComparison(sluice, kueue probe.Figures) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "\tSluice\tKueue\tRatio")
-	more := func(name string, ours, theirs float64) {
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t%.1fx\n", name, ours, theirs, ours/theirs)
-	}
-	less := func(name string, ours, theirs float64) {
-		fmt.Fprintf(table, "%s\t%.1f\t%.1f\t1/%.1f\n", name, ours, theirs, theirs/ours)
-	}
-	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
-	more("Burst, admissions/s", sluice.Burst.PerSecond, kueue.Burst.PerSecond)
-	more("Churn, admissions/s", sluice.Churn.PerSecond, kueue.Churn.PerSecond)
-	less("Median latency, ms", ms(sluice.MedianLatency), ms(kueue.MedianLatency))
-	less("99th percentile latency, ms", ms(sluice.Latency99), ms(kueue.Latency99))
-	less("CPU for each in burst, ms", ms(sluice.Burst.CPUEach), ms(kueue.Burst.CPUEach))
-	less("CPU for each in churn, ms", ms(sluice.Churn.CPUEach), ms(kueue.Churn.CPUEach))
-	less("Idle RSS, MiB", sluice.IdleMiB, kueue.IdleMiB)
-	less("Peak RSS, MiB", sluice.PeakMiB, kueue.PeakMiB)
+	table := newComparison()
+	table.more("Burst, admissions/s", sluice.Burst.PerSecond, kueue.Burst.PerSecond)
+	table.more("Churn, admissions/s", sluice.Churn.PerSecond, kueue.Churn.PerSecond)
+	table.less("Median latency, ms", ms(sluice.MedianLatency), ms(kueue.MedianLatency))
+	table.less("99th percentile latency, ms", ms(sluice.Latency99), ms(kueue.Latency99))
+	table.less("CPU for each in burst, ms", ms(sluice.Burst.CPUEach), ms(kueue.Burst.CPUEach))
+	table.less("CPU for each in churn, ms", ms(sluice.Churn.CPUEach), ms(kueue.Churn.CPUEach))
+	table.less("Idle RSS, MiB", sluice.IdleMiB, kueue.IdleMiB)
+	table.less("Peak RSS, MiB", sluice.PeakMiB, kueue.PeakMiB)
 	return table.Flush()
 }

@@ -11,10 +11,11 @@ import (
 	"sluice.dev/sluice/e2e/internal/lab"
 )
 
-// Both are relative to the repository, where make runs the probe.
+// These are relative to the repository, where make runs the probe.
 const (
-	sluiceBinary = "bin/sluice"
-	labTools     = "bin/lab"
+	sluiceBinary       = "bin/sluice"
+	kueueBinary        = "bin/lab/kueue"
+	kubernetesPrograms = "bin/kubernetes"
 )
 
 // servers starts Sluice and Kueue with the same settings.
@@ -33,37 +34,58 @@ func serversOf(command *cobra.Command) *servers {
 // server runs use against a fresh server, given the ids of its processes.
 type server func(ctx context.Context, use func(*rest.Config, []int) error) error
 
+func (s *servers) sluiceFlags() []string {
+	if s.configuration == "" {
+		return nil
+	}
+	return []string{"--config", s.configuration}
+}
+
 func (s *servers) withSluice(ctx context.Context, use func(*rest.Config, []int) error) error {
 	return inTemporaryDirectory(func(dir string) error {
-		var flags []string
-		if s.configuration != "" {
-			flags = []string{"--config", s.configuration}
-		}
-		sluice, err := lab.StartSluice(ctx, sluiceBinary, dir, flags...)
+		sluice, err := lab.StartSluice(ctx, sluiceBinary, dir, s.sluiceFlags()...)
 		if err != nil {
 			return err
 		}
-		defer sluice.Signal(os.Kill) //nolint:errcheck // It would only say that it was killed.
+		defer sluice.Kill()
 		return use(sluice.Config, []int{sluice.PID()})
 	})
 }
 
 func (s *servers) withKueue(ctx context.Context, use func(*rest.Config, []int) error) error {
-	return inTemporaryDirectory(func(dir string) error {
-		var files []string
-		if s.configuration != "" {
-			files = []string{s.configuration}
+	return withControlPlane(ctx, func(plane *lab.ControlPlane) error {
+		if err := s.installKueue(ctx, plane); err != nil {
+			return err
 		}
-		plane, err := lab.Kubernetes{Programs: labTools, Etcd: filepath.Join(labTools, "etcd")}.Start(ctx, dir)
+		return use(plane.Config, plane.PIDs())
+	})
+}
+
+func (s *servers) installKueue(ctx context.Context, plane *lab.ControlPlane) error {
+	kueue := lab.Kueue{Program: kueueBinary, Frameworks: []string{"batch/job"}}
+	if s.configuration != "" {
+		kueue.Configurations = []string{s.configuration}
+	}
+	_, err := kueue.Start(ctx, plane)
+	return err
+}
+
+func (s *servers) attachSluice(ctx context.Context, plane *lab.ControlPlane) error {
+	sluice, err := plane.LaunchSluice(ctx, sluiceBinary, 0, s.sluiceFlags()...)
+	if err != nil {
+		return err
+	}
+	return plane.AwaitSluice(ctx, sluice)
+}
+
+func withControlPlane(ctx context.Context, use func(*lab.ControlPlane) error) error {
+	return inTemporaryDirectory(func(dir string) error {
+		plane, err := lab.Kubernetes{Programs: kubernetesPrograms, Etcd: filepath.Join(kubernetesPrograms, "etcd")}.Start(ctx, dir)
 		if err != nil {
 			return err
 		}
 		defer plane.Stop()
-		kueue := lab.Kueue{Program: filepath.Join(labTools, "kueue"), Frameworks: []string{"batch/job"}, Configurations: files}
-		if _, err := kueue.Start(ctx, plane); err != nil {
-			return err
-		}
-		return use(plane.Config, plane.PIDs())
+		return use(plane)
 	})
 }
 

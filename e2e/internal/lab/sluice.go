@@ -44,11 +44,11 @@ func StartSluice(ctx context.Context, binary, dir string, flags ...string) (*Slu
 	return s, nil
 }
 
-// LaunchSluice attaches a Sluice from outside, with its data in dir/data, and does not wait for it. The flags
-// come last, and so win. It is killed when ctx ends.
-func (c *ControlPlane) LaunchSluice(ctx context.Context, binary, dir string, port int, flags ...string) (*Process, error) {
-	return start(ctx, dir, binary, append([]string{
-		"serve", "--data-dir", filepath.Join(dir, "data"), "--kubeconfig", c.Kubeconfig,
+// LaunchSluice attaches a Sluice from outside, and does not wait for it. Its data directory is "data", among the
+// control plane's files. It runs until ctx ends or the control plane is stopped. The flags come last, and so win.
+func (c *ControlPlane) LaunchSluice(ctx context.Context, binary string, port int, flags ...string) (*Process, error) {
+	return c.start(ctx, binary, func(context.Context) bool { return true }, append([]string{
+		"serve", "--data-dir", c.path("data"), "--kubeconfig", c.Kubeconfig,
 		"--advertise-host", "localhost", "--bind-address", "127.0.0.1", "--secure-port", fmt.Sprint(port),
 	}, flags...)...)
 }

@@ -35,7 +35,7 @@ type Rate struct {
 }
 
 type load struct {
-	*Client
+	create   func(context.Context, Job) error
 	n        int
 	pids     []int
 	admitted chan string
@@ -63,7 +63,7 @@ func Load(ctx context.Context, config *rest.Config, n int, pids []int) (figures 
 	if err := c.Create(ctx, objects...); err != nil {
 		return figures, err
 	}
-	l := &load{Client: c, n: n, pids: pids, admitted: make(chan string, 2*n+latencySamples)}
+	l := &load{create: c.Submit, n: n, pids: pids, admitted: make(chan string, 2*n+latencySamples)}
 	err = c.WatchDuring(ctx, l.observer(), func(ctx context.Context) (err error) {
 		time.Sleep(3 * time.Second) // So that the set-up's status writes are not measured.
 		if figures.MedianLatency, figures.Latency99, err = l.latency(ctx); err != nil {
@@ -106,7 +106,7 @@ func (l *load) observer() func(*Workload) error {
 }
 
 func (l *load) submit(ctx context.Context, phase, queues string, i int) error {
-	return l.Submit(ctx, OneCPU(fmt.Sprint(phase, i), fmt.Sprint(queues, i%loadQueues)))
+	return l.create(ctx, OneCPU(fmt.Sprint(phase, i), fmt.Sprint(queues, i%loadQueues)))
 }
 
 func (l *load) nextAdmitted(ctx context.Context) (string, error) {
