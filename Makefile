@@ -1,14 +1,14 @@
 # `make run` and `make test` are all that a fresh machine needs. Tools are built into bin/, from Go modules.
 
 GOLANGCI_LINT_VERSION := v2.15.0
-# The servers that `make bench` compares with. Kueue's version is the one in go.mod.
-ETCD_VERSION := v3.7.4
-KUBERNETES_VERSION := 1.34.3
+# The oldest release from 1.30 on that conda-forge has. The newest is the one in hack/tools/go.mod.
+OLDEST_KUBERNETES := 1.30.3
 KUEUE_VERSION = $(shell go list -m -f '{{.Version}}' sigs.k8s.io/kueue)
 
 TOOLS := hack/tools/go.mod hack/tools/go.sum
-# Without a version that it can parse, `kubectl version` fails.
-KUBECTL_STAMP = -X k8s.io/component-base/version.gitVersion=$(subst v0.,v1.,$(shell go list -C hack/tools -m -f '{{.Version}}' k8s.io/kubectl))
+# Without a version that it can parse, `kubectl version` fails, and so do clients that ask the server for its own.
+KUBERNETES_STAMP = -X k8s.io/component-base/version.gitVersion=$(shell go list -C hack/tools -m -f '{{.Version}}' k8s.io/kubernetes)
+CONTROL_PLANE := $(addprefix bin/kubernetes/,etcd kube-apiserver kube-controller-manager kube-scheduler)
 
 ifeq ($(shell command -v go),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl/)
@@ -22,7 +22,7 @@ run: bin/sluice
 	@bin/sluice serve --data-dir .data --manifests examples $(FLAGS)
 
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
-test: bin/kubectl
+test: bin/kubectl $(CONTROL_PLANE)
 	go test -count 1 -timeout 20m ./...
 
 lint: bin/golangci-lint
@@ -41,17 +41,32 @@ verify-generated: bin/openapi-gen bin/crdschema bin/exported
 
 bench: lab
 	go run ./e2e/probe load -n 3000
+	go run ./e2e/probe jobs -n 1000
 
-lab: bin/sluice bin/lab/etcd bin/lab/kube-apiserver bin/lab/kueue
+lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
+
+.PHONY: test-migrate test-oldest
+
+test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
+	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run Migrat
+
+test-oldest: bin/kubectl bin/kubernetes/etcd bin/kubernetes-$(OLDEST_KUBERNETES)
+	KUBERNETES_BIN=$(CURDIR)/bin/kubernetes-$(OLDEST_KUBERNETES)/bin go test -count 1 ./e2e/attached -run Attach
 
 bin/sluice:
 	go build -o $@ .
 
 bin/kubectl bin/crdschema bin/exported: bin/%: $(TOOLS) hack/tools/%/main.go
-	go build -C hack/tools -ldflags '$(KUBECTL_STAMP)' -o ../../$@ ./$*
+	go build -C hack/tools -ldflags '$(KUBERNETES_STAMP)' -o ../../$@ ./$*
 
 bin/openapi-gen: $(TOOLS)
 	go build -C hack/tools -o ../../$@ k8s.io/kube-openapi/cmd/openapi-gen
+
+bin/kubernetes/etcd: $(TOOLS)
+	go build -C hack/tools -ldflags '-s -w' -o ../../$@ go.etcd.io/etcd/server/v3
+
+bin/kubernetes/kube-%: $(TOOLS)
+	go build -C hack/tools -ldflags '-s -w $(KUBERNETES_STAMP)' -o ../../$@ k8s.io/kubernetes/cmd/$(@F)
 
 bin/golangci-lint: Makefile
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
@@ -64,13 +79,9 @@ define build-alone
 	rm -r $@.module
 endef
 
-bin/lab/etcd:
-	$(call build-alone,go.etcd.io/etcd/server/v3,$(ETCD_VERSION))
-
 bin/lab/kueue:
 	$(call build-alone,sigs.k8s.io/kueue/cmd/kueue,$(KUEUE_VERSION))
 
-bin/lab/kube-apiserver:
-	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or copy a kube-apiserver $(KUBERNETES_VERSION) to $@" >&2; exit 1; }
-	micromamba create -y -q -p $(CURDIR)/bin/lab/kubernetes -c conda-forge kubernetes-server=$(KUBERNETES_VERSION)
-	ln -sf kubernetes/bin/kube-apiserver $@
+bin/kubernetes-$(OLDEST_KUBERNETES):
+	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or copy the servers of Kubernetes $(OLDEST_KUBERNETES) to $@/bin" >&2; exit 1; }
+	micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge kubernetes-server=$(OLDEST_KUBERNETES) || { rm -rf $@; exit 1; }
