@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"sluice.dev/sluice/internal/cli/migrate"
 	"sluice.dev/sluice/internal/cli/uninstall"
 )
 
@@ -23,7 +24,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newConfigCommand(), uninstall.NewCommand())
+	root.AddCommand(newServeCommand(), newConfigCommand(), migrate.NewCommand(), uninstall.NewCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		return 1

@@ -1,0 +1,92 @@
+package migrate
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/workload"
+)
+
+func parse(t *testing.T, texts ...string) (objects []*unstructured.Unstructured) {
+	for _, text := range texts {
+		object := new(unstructured.Unstructured)
+		require.NoError(t, yaml.Unmarshal([]byte(text), &object.Object))
+		object.SetAPIVersion("kueue.x-k8s.io/v1beta2")
+		objects = append(objects, object)
+	}
+	return objects
+}
+
+func TestObstacles(t *testing.T) {
+	assert.Equal(t, []string{
+		"Topology racks: Sluice does not serve this kind",
+		"Workload a/ray: Sluice has no adapter for its owner, RayJob.ray.io train",
+		"Workload a/volcano: Sluice has no adapter for its owner, Job.batch.volcano.sh train",
+	}, obstacles(parse(t,
+		`{kind: Topology, metadata: {name: racks}}`,
+		`{kind: LocalQueue, metadata: {namespace: a, name: q, ownerReferences: [{apiVersion: example.com/v1, kind: Team, name: a}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: plain}}`,
+		`{kind: Workload, metadata: {namespace: a, name: job, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: ray, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: train}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: volcano, ownerReferences: [{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, name: train}]}}`,
+	)))
+}
+
+func TestKeepOrderGoesBySecondThenByUID(t *testing.T) {
+	inOrder := parse(t,
+		`{kind: Workload, metadata: {creationTimestamp: "2026-01-01T00:00:00Z", uid: 00000000-ffff}}`,
+		`{kind: Workload, metadata: {creationTimestamp: "2026-01-01T00:00:00Z", uid: 9fff0000-0000, annotations: {sluice.dev/queued-at: forged}}}`,
+		`{kind: Workload, metadata: {creationTimestamp: "2026-01-01T00:00:00Z", uid: a0000000-0000}}`,
+		`{kind: Workload, metadata: {creationTimestamp: "2026-01-01T00:00:00Z", uid: ffffffff-ffff}}`,
+		`{kind: Workload, metadata: {creationTimestamp: "2026-01-01T00:00:01Z", uid: 00000000-0000}}`,
+	)
+	keepOrder(inOrder)
+	var stamps []string
+	for _, w := range inOrder {
+		stamps = append(stamps, w.GetAnnotations()[workload.QueuedAtAnnotation])
+	}
+	assert.IsIncreasing(t, stamps)
+	assert.Equal(t, "2026-01-01T00:00:00.625000000Z", stamps[2])
+}
+
+func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
+	objects := parse(t, `{kind: Workload, metadata: {name: w, generation: 9007199254740993, annotations: {a: "---\nno", b: "010"}}, status: {conditions: []}}`)
+	path := filepath.Join(t.TempDir(), "saved.yaml")
+	require.NoError(t, writeFile(path, "first", objects))
+	load := func(file, pause string) ([]*unstructured.Unstructured, bool, error) {
+		m := migration{Cluster: new(admin.Cluster), file: file, kueue: installation{crds: objects}}
+		if pause != "" {
+			m.pause = parse(t, pause)[0]
+		}
+		return m.load()
+	}
+
+	// Interrupted between the file and the note of it, or later.
+	for _, pause := range []string{`{metadata: {uid: first}}`, `{metadata: {uid: first}, data: {file: /moved}}`} {
+		loaded, saved, err := load(path, pause)
+		require.NoError(t, err)
+		assert.True(t, saved)
+		assert.Equal(t, objects, loaded)
+	}
+	_, saved, err := load(path+".new", `{metadata: {uid: first}}`)
+	require.NoError(t, err)
+	assert.False(t, saved)
+
+	_, _, err = load(path, "")
+	assert.ErrorContains(t, err, "is not from this migration")
+	_, _, err = load(path, `{metadata: {uid: second}}`)
+	assert.ErrorContains(t, err, "is not from this migration")
+	_, _, err = load(path+".new", `{metadata: {uid: first}, data: {file: /moved}}`)
+	assert.ErrorContains(t, err, "was saved as /moved")
+
+	require.NoError(t, os.WriteFile(path, []byte(header("first")+"{apiVersion: v1, kind: Pod, metadata: {name: p}}"), 0o600))
+	_, _, err = load(path, `{metadata: {uid: first}}`)
+	assert.ErrorContains(t, err, "document 1: it needs a name, and a kind")
+}
