@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/util/compatibility"
@@ -35,6 +36,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/visibility"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/pki"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/storage"
@@ -52,11 +54,21 @@ type Config struct {
 	Settings *config.Settings
 	Store    *storage.Store
 	Listener net.Listener
-	Serving  pki.Pair
-	// ClientCA is the PEM that verifies client certificates.
+
+	// Serving is a standalone server's certificate.
+	Serving pki.Pair
+	// ClientCA is the PEM that verifies its clients' certificates.
 	ClientCA []byte
-	// Loopback reaches this server as an administrator.
+	// Loopback reaches it as an administrator.
 	Loopback *rest.Config
+
+	// Host, unless nil, makes the server an attached one, which has no use for the three fields above.
+	Host *host.Host
+	// HostCertificate is what it serves, and may change.
+	HostCertificate dynamiccertificates.CertKeyContentProvider
+	// HostReady says why it is not ready. It takes the place of HasLeader.
+	HostReady func() error
+
 	// Leader answers with the API's errors, and with 503 while HasLeader is false.
 	Leader    queuestatus.Inspector
 	HasLeader func() bool
@@ -73,6 +85,8 @@ type Server struct {
 	resources   []*registry.Resource
 	client      *inprocess.Client
 	feed        *inprocess.Feed
+	// attached is nil when the server stands alone.
+	attached *attached
 }
 
 // New returns a server whose caches are filled, and whose Client and Feed work. The caller must then call Run.
@@ -94,27 +108,39 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.codecs = serializer.NewCodecFactory(s.scheme)
-	config, err := s.genericConfig(c, specs)
+	config := s.genericConfig(c, specs)
+	if c.Host == nil {
+		err = standAlone(config, c)
+	} else {
+		s.attached, err = attach(ctx, config, c)
+	}
 	if err != nil {
 		return nil, err
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
 	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion)}
-	if s.resources, err = newResources(backend, s.definitions, c.Settings, arrivals); err != nil {
+	if s.resources, err = newResources(backend, s.definitions, c, arrivals); err != nil {
 		return nil, err
 	}
 	byName := map[schema.GroupResource]*registry.Resource{}
 	for _, r := range s.resources {
 		byName[r.Resource().GroupResource()] = r
 	}
-	lifecycle := namespace.Lifecycle{Namespaces: byName[corev1.Resource("namespaces")].Main}
-	s.client, s.feed = inprocess.NewClient(s.resources, s.scheme, lifecycle), inprocess.NewFeed(s.resources, c.Store)
-	config.AdmissionControl = lifecycle
+	user := "system:sluice"
+	if c.Host == nil {
+		config.AdmissionControl = namespace.Lifecycle{Namespaces: byName[corev1.Resource("namespaces")].Main}
+	} else {
+		user = c.Host.User
+	}
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
-		return server.DefaultBuildHandlerChain(precheck.Filter{
+		chain := server.DefaultBuildHandlerChain(precheck.Filter{
 			Next: api, Resources: byName, Scheme: s.scheme, Serializer: withoutProtobuf{s.codecs}, MaxBodySize: config.MaxRequestBodyBytes,
 		}, config)
+		if s.attached != nil {
+			return s.attached.front(chain, s.codecs)
+		}
+		return chain
 	}
 
 	if s.generic, err = config.Complete(nil).New("sluice", server.NewEmptyDelegate()); err != nil {
@@ -122,46 +148,64 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 	s.generic.ShutdownTimeout = shutdownTimeout
 	s.generic.RegisterDestroyFunc(s.destroy)
-	if err := errors.Join(s.installCore(), s.installCustom(config, specs.Types, kueueVersions())); err != nil {
+	objects := admission.NewObjectInterfacesFromScheme(s.scheme).(*admission.RuntimeObjectInterfaces)
+	objects.EquivalentResourceMapper = s.generic.EquivalentResourceRegistry
+	s.client = inprocess.NewClient(s.resources, s.scheme, inprocess.Admission{Chain: config.AdmissionControl, Objects: objects, User: user})
+	s.feed = inprocess.NewFeed(s.resources, c.Store)
+	if err := s.install(config, c, specs); err != nil {
 		return nil, err
 	}
-	if c.Settings.Gates.VisibilityOnDemand {
-		// It comes after Kueue's main group, in discovery too, so that "clusterqueues" still means that one's.
-		if err := s.generic.InstallAPIGroup(visibility.Group(s.scheme, withoutProtobuf{s.codecs}, s.client, c.Leader)); err != nil {
-			return nil, err
-		}
-	}
-	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
-	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
-	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)
 	if err := s.load(ctx, arrivals); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Server) genericConfig(c Config, specs *openapi.Specs) (*server.Config, error) {
-	certificate, err := dynamiccertificates.NewStaticCertKeyContent("serving", c.Serving.Certificate, c.Serving.Key)
-	if err != nil {
-		return nil, err
+func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) error {
+	if c.Host == nil {
+		if err := s.installCore(); err != nil {
+			return err
+		}
 	}
-	clientCA, err := dynamiccertificates.NewStaticCAContent("clients", c.ClientCA)
-	if err != nil {
-		return nil, err
+	if err := s.installCustom(config, specs.Types, kueueVersions()); err != nil {
+		return err
 	}
+	if c.Settings.Gates.VisibilityOnDemand {
+		// It comes after Kueue's main group, in discovery too, so that "clusterqueues" still means that one's.
+		if err := s.generic.InstallAPIGroup(visibility.Group(s.scheme, withoutProtobuf{s.codecs}, s.client, c.Leader)); err != nil {
+			return err
+		}
+	}
+	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
+	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
+	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)
+	return nil
+}
+
+func (s *Server) genericConfig(c Config, specs *openapi.Specs) *server.Config {
 	config := server.NewConfig(s.codecs)
-	config.SecureServing = &server.SecureServingInfo{Listener: c.Listener, Cert: certificate, ClientCA: clientCA, HTTP2MaxStreamsPerConnection: maxStreams}
+	config.SecureServing = &server.SecureServingInfo{Listener: c.Listener, HTTP2MaxStreamsPerConnection: maxStreams}
 	config.ExternalAddress = c.Listener.Addr().String()
-	config.LoopbackClientConfig = c.Loopback
 	config.EffectiveVersion = kubernetesVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.OpenAPIConfig, config.OpenAPIV3Config = specs.V2, specs.V3
 	config.EnableProfiling = false
 	// Without it, open watches would hold up a shutdown.
 	config.ShutdownWatchTerminationGracePeriod = time.Second
 	addHealthChecks(config, c)
+	return config
+}
+
+func standAlone(config *server.Config, c Config) (err error) {
+	if config.SecureServing.Cert, err = dynamiccertificates.NewStaticCertKeyContent("serving", c.Serving.Certificate, c.Serving.Key); err != nil {
+		return err
+	}
+	if config.SecureServing.ClientCA, err = dynamiccertificates.NewStaticCAContent("clients", c.ClientCA); err != nil {
+		return err
+	}
+	config.LoopbackClientConfig = c.Loopback
 	config.Authorization.Authorizer = auth.NewAuthorizer()
 	config.Authentication.Authenticator, err = auth.NewAuthenticator(c.ClientCA)
-	return config, err
+	return err
 }
 
 // load waits for the watch caches, and makes the store ready for its first request.
@@ -183,6 +227,9 @@ func (s *Server) load(ctx context.Context, arrivals *workload.Arrivals) error {
 			arrivals.Observe(w)
 		}
 	}
+	if s.attached != nil {
+		return nil
+	}
 	err = s.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
@@ -194,6 +241,9 @@ func (s *Server) destroy() {
 	for _, r := range s.resources {
 		r.Main.Destroy()
 	}
+	if s.attached != nil {
+		s.attached.stop()
+	}
 }
 
 // Run serves until ctx ends, lets requests in progress finish, and stops the watch caches.
@@ -204,3 +254,6 @@ func (s *Server) Client() client.Client { return s.client }
 
 // Feed follows the server's resources in process.
 func (s *Server) Feed() client.Feed { return s.feed }
+
+// Loopback reaches the server directly, as an administrator.
+func (s *Server) Loopback() *rest.Config { return rest.CopyConfig(s.generic.LoopbackClientConfig) }

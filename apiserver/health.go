@@ -16,8 +16,12 @@ const healthTimeout = 5 * time.Second
 // addHealthChecks leaves a slow disk and a missing leader out of /livez, because a restart cures neither.
 func addHealthChecks(config *server.Config, c Config) {
 	config.AddHealthChecks(healthCheck("storage", c.Store.CheckReads))
+	config.AddReadyzChecks(healthCheck("storage-writer", c.Store.CheckWrites))
+	if c.Host != nil {
+		config.AddReadyzChecks(healthCheck("host", func(context.Context) error { return c.HostReady() }))
+		return
+	}
 	config.AddReadyzChecks(
-		healthCheck("storage-writer", c.Store.CheckWrites),
 		healthCheck("leader", func(context.Context) error {
 			if !c.HasLeader() {
 				return errors.New("the scheduler and the controllers are not running")

@@ -23,7 +23,6 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
-	"sluice.dev/sluice/internal/config"
 )
 
 // eventLifetime is Kubernetes' default.
@@ -49,8 +48,9 @@ func newScheme() (*runtime.Scheme, error) {
 
 // newResources is the table of what Sluice serves. After an error it returns those that need destroying.
 func newResources(
-	backend registry.Backend, definitions map[string]*crd.Definition, settings *config.Settings, arrivals *workload.Arrivals,
+	backend registry.Backend, definitions map[string]*crd.Definition, c Config, arrivals *workload.Arrivals,
 ) (resources []*registry.Resource, err error) {
+	settings := c.Settings
 	add := func(r *registry.Resource, failure error) {
 		if err = errors.Join(err, failure); failure == nil {
 			resources = append(resources, r)
@@ -69,7 +69,9 @@ func newResources(
 	add(registry.New(backend, custom("Cohort"), cohort.Rules(settings)))
 	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
-	add(registry.New(backend, namespace.Shape(), namespace.Rules()))
-	add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
+	if c.Host == nil {
+		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
+		add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
+	}
 	return resources, err
 }

@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"path/filepath"
 
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
@@ -16,6 +18,8 @@ import (
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/host/sweep"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/scheduler"
@@ -30,8 +34,13 @@ type Master struct {
 
 	store   *storage.Store
 	metrics *metrics.Registry
+	address netip.AddrPort
 	admin   *rest.Config
 	api     *apiserver.Server
+
+	// host is nil, and attached is empty, when Sluice stands alone.
+	host     *host.Host
+	attached attachment
 }
 
 // Start returns once Sluice serves and admits. It then runs until ctx ends or a part fails.
@@ -39,28 +48,40 @@ type Master struct {
 func (c *Config) Start(ctx context.Context) (*Master, error) {
 	c.warnings.Log(klog.FromContext(ctx))
 	m := &Master{config: c, parts: newLifetime(ctx)}
-	err := m.parts.start(
-		part{"profiling", m.runProfiling},
-		part{"storage", m.runStorage},
-		part{"metrics", m.registerMetrics},
-		part{"API server", m.runAPIServer},
-		part{"manifests", m.applyManifests},
-		part{"leader", m.runLeader},
-	)
-	if err != nil {
+	parts := m.standaloneParts()
+	if c.host != nil {
+		parts = m.attachedParts()
+	}
+	if err := m.parts.start(parts...); err != nil {
 		return nil, err
 	}
 	return m, nil
 }
 
+func (m *Master) standaloneParts() []part {
+	return []part{
+		{"profiling", m.runProfiling},
+		{"storage", m.runStorage},
+		{"metrics", m.registerMetrics},
+		{"API server", m.runAPIServer},
+		{"manifests", m.applyManifests},
+		{"leader", m.runLeader},
+	}
+}
+
 // Wait returns when all parts have stopped. Its error names the one that failed, if any did.
 func (m *Master) Wait() error { return m.parts.wait() }
 
-// RESTConfig reaches the server as an administrator.
+// RESTConfig reaches the server as an administrator. Attached, it reaches the host with the credentials given.
 func (m *Master) RESTConfig() *rest.Config { return rest.CopyConfig(m.admin) }
 
-// Kubeconfig is the path of the administrator's kubeconfig.
-func (m *Master) Kubeconfig() string { return filepath.Join(m.config.dataDir, "admin.kubeconfig") }
+// Kubeconfig is the path of the administrator's kubeconfig. Attached, it is the one given, and empty in a pod.
+func (m *Master) Kubeconfig() string {
+	if m.config.host != nil {
+		return m.config.host.kubeconfig
+	}
+	return filepath.Join(m.config.dataDir, "admin.kubeconfig")
+}
 
 func (m *Master) runStorage(context.Context) (_ runFunc, err error) {
 	m.store, err = storage.Open(m.config.dataDir)
@@ -82,18 +103,29 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 			err = errors.Join(err, listener.Close())
 		}
 	}()
-	identity, err := newIdentity(ctx, m.store, listener.Addr().(*net.TCPAddr).AddrPort())
-	if err != nil {
+	m.address = listener.Addr().(*net.TCPAddr).AddrPort()
+	config := apiserver.Config{
+		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics, Store: m.store, Listener: listener,
+	}
+	if m.host != nil {
+		m.delegate(&config)
+	} else if err := m.identify(ctx, &config); err != nil {
 		return nil, err
+	}
+	m.api, err = apiserver.New(ctx, config)
+	return m.api.Run, err
+}
+
+func (m *Master) identify(ctx context.Context, config *apiserver.Config) error {
+	identity, err := newIdentity(ctx, m.store, m.address)
+	if err != nil {
+		return err
 	}
 	if m.admin, err = identity.writeKubeconfig(m.Kubeconfig()); err != nil {
-		return nil, err
+		return err
 	}
-	m.api, err = apiserver.New(ctx, apiserver.Config{
-		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics,
-		Store: m.store, Listener: listener, Serving: identity.serving, ClientCA: identity.bundle, Loopback: m.RESTConfig(),
-	})
-	return m.api.Run, err
+	config.Serving, config.ClientCA, config.Loopback = identity.serving, identity.bundle, m.RESTConfig()
+	return nil
 }
 
 // applyManifests comes before the leader, so that the first decision sees all of them.
@@ -101,25 +133,36 @@ func (m *Master) applyManifests(ctx context.Context) (runFunc, error) {
 	if !m.config.wantsFiles {
 		return nil, nil
 	}
-	if err := manifests.Apply(ctx, m.admin, m.config.manifests); err != nil {
+	var namespaces *rest.Config
+	if m.host != nil {
+		namespaces = m.admin
+	}
+	if err := manifests.Apply(ctx, m.api.Loopback(), namespaces, m.config.manifests); err != nil {
 		return nil, err
 	}
 	klog.FromContext(ctx).Info("Applied the manifests", "objects", len(m.config.manifests))
 	return nil, nil
 }
 
-// runLeader starts a term. On one bbolt file, the lock on the data directory is the election.
+// runLeader starts the one term. On one bbolt file, the lock on the data directory is the election.
 func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
+	parts, err := m.startTerm(ctx)
+	return parts.run, err
+}
+
+func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	term := &term{
-		client: m.api.Client(), feed: m.api.Feed(), metrics: m.metrics,
+		client: m.api.Client(), newCache: m.newCache, host: m.host, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 	}
-	// The term ends in its turn, and not as soon as the process is told to stop.
+	// A term that has started ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, parts.end)()
 	err := parts.start(
 		part{"cache", term.runCache},
 		part{"counters", term.startCounting},
 		part{"events", term.runEvents},
+		part{"sweeper", term.runSweeper},
 		part{"scheduler", term.runScheduler},
 		part{"controllers", term.runControllers},
 	)
@@ -127,13 +170,23 @@ func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
 		return nil, err
 	}
 	m.leader.install(parts.alive, term.scheduler)
-	return parts.run, nil
+	return parts, nil
+}
+
+// newCache has Sluice's objects, and those of the host that bear on them, which it follows until ctx ends.
+func (m *Master) newCache(ctx context.Context) (*client.Cache, error) {
+	cache, err := client.NewCache(ctx, m.api.Feed())
+	if err == nil && m.host != nil {
+		err = m.host.Mirror(ctx, cache)
+	}
+	return cache, err
 }
 
 // term is all that decides. None of it outlasts one period of leading.
 type term struct {
 	client      client.Client
-	feed        client.Feed
+	newCache    func(context.Context) (*client.Cache, error)
+	host        *host.Host
 	metrics     *metrics.Registry
 	controllers []string
 	rateLimiter config.RateLimiter
@@ -145,7 +198,7 @@ type term struct {
 }
 
 func (t *term) runCache(ctx context.Context) (_ runFunc, err error) {
-	t.cache, err = client.NewCache(ctx, t.feed)
+	t.cache, err = t.newCache(ctx)
 	return t.cache.Run, err
 }
 
@@ -156,8 +209,21 @@ func (t *term) startCounting(context.Context) (runFunc, error) {
 }
 
 func (t *term) runEvents(context.Context) (runFunc, error) {
-	t.recorder = events.NewRecorder(t.client)
-	return t.recorder.Run, nil
+	if t.host == nil {
+		t.recorder = events.NewRecorder(t.client)
+		return t.recorder.Run, nil
+	}
+	// A client of their own keeps Events out of the rate limit that admissions draw on.
+	core, err := corev1client.NewForConfig(t.host.Config)
+	t.recorder = events.NewHostRecorder(core)
+	return t.recorder.Run, err
+}
+
+func (t *term) runSweeper(ctx context.Context) (runFunc, error) {
+	if t.host == nil {
+		return nil, nil
+	}
+	return sweep.Start(ctx, t.host, t.client, t.cache).Run, nil
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
@@ -166,5 +232,5 @@ func (t *term) runScheduler(context.Context) (runFunc, error) {
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {
-	return controllers.Config{Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler}.Run, nil
+	return controllers.Config{Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host}.Run, nil
 }

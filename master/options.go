@@ -21,7 +21,7 @@ import (
 type Options struct {
 	// DataDir holds the database and the administrator's kubeconfig.
 	DataDir string
-	// BindAddress is an IP address.
+	// BindAddress is an IP address. If it is empty, Sluice listens on loopback, or else where its host can reach it.
 	BindAddress string
 	// SecurePort is 0 for any free port.
 	SecurePort int
@@ -31,6 +31,7 @@ type Options struct {
 	Controllers []string
 	Settings    SettingsOptions
 	RateLimiter RateLimiterOptions
+	Host        HostOptions
 }
 
 // SettingsOptions names a Configuration file, and has what wins over it.
@@ -57,8 +58,8 @@ type RateLimiterOptions struct {
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	return &Options{
-		DataDir: defaultDataDir(), BindAddress: "127.0.0.1", SecurePort: 10351, Controllers: []string{"*"},
-		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()),
+		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"},
+		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
 	}
 }
 
@@ -76,13 +77,14 @@ func defaultDataDir() string {
 // AddFlags binds a flag to each option.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "Directory for the database and admin.kubeconfig.")
-	flags.StringVar(&o.BindAddress, "bind-address", o.BindAddress, "IP address to listen on; 0.0.0.0 or :: for all.")
+	flags.StringVar(&o.BindAddress, "bind-address", o.BindAddress, "IP address to listen on; 0.0.0.0 or :: for all. (default 127.0.0.1; attached, all, unless --advertise-host is localhost)")
 	flags.IntVar(&o.SecurePort, "secure-port", o.SecurePort, "Port to serve HTTPS on; 0 for any free one.")
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
 	(*config.Options)(&o.Settings).AddFlags(flags)
 	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
+	o.Host.addFlags(flags)
 }
 
 // Config is Options that have been checked, with the files that they name read.
@@ -95,6 +97,8 @@ type Config struct {
 	settings    *config.Settings
 	rateLimiter config.RateLimiter
 	warnings    config.Warnings
+	// host is nil if Sluice stands alone.
+	host *hostConfig
 }
 
 // Config checks the options. It changes nothing on disk.
@@ -106,9 +110,12 @@ func (o *Options) Config() (_ *Config, err error) {
 	if c.dataDir, err = filepath.Abs(o.DataDir); err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
-	ip, err := netip.ParseAddr(o.BindAddress)
+	if c.host, err = o.Host.config(); err != nil {
+		return nil, err
+	}
+	ip, err := c.host.bindAddress(o.BindAddress)
 	if err != nil {
-		return nil, fmt.Errorf("--bind-address: %q is not an IP address", o.BindAddress)
+		return nil, fmt.Errorf("--bind-address: %w", err)
 	}
 	if o.SecurePort < 0 || o.SecurePort > math.MaxUint16 {
 		return nil, fmt.Errorf("--secure-port: %d is not a port", o.SecurePort)
@@ -119,6 +126,9 @@ func (o *Options) Config() (_ *Config, err error) {
 	}
 	if c.settings, c.warnings, err = config.Options(o.Settings).Load(); err != nil {
 		return nil, err
+	}
+	if c.host == nil && c.settings.Namespace != nil {
+		c.warnings = append(c.warnings, config.Warning{Setting: "namespace", Reason: "Sluice has a namespace only when it is attached to a cluster"})
 	}
 	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
 	if c.manifests, err = manifests.Read(o.Manifests); err != nil {

@@ -5,7 +5,9 @@
 package storage
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 
 	"go.etcd.io/etcd/client/v3/kubernetes"
 
@@ -75,6 +77,22 @@ func (s *Store) LoadOrCreate(ctx context.Context, name string, create func() ([]
 		return outcome.Current.Value, nil
 	}
 	return value, nil
+}
+
+// Replace stores a new value in place of one that LoadOrCreate has returned. It fails if that has changed since.
+func (s *Store) Replace(ctx context.Context, name string, old, value []byte) error {
+	key := privatePrefix + name
+	page, err := s.engine.Read(ctx, kv.Query{Range: kv.Key(key)})
+	if err != nil {
+		return err
+	}
+	if len(page.Entries) > 0 && bytes.Equal(page.Entries[0].Value, old) {
+		outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value, Expect: page.Entries[0].Revision})
+		if err != nil || outcome.Applied {
+			return err
+		}
+	}
+	return fmt.Errorf("%s has changed since it was read", name)
 }
 
 // WithQueued returns a context whose writes call queued once they have their place, before they are

@@ -20,10 +20,13 @@ import (
 
 func newServeCommand() *cobra.Command {
 	options := master.NewOptions()
+	// A program that embeds Sluice has to ask for this.
+	options.Host.InCluster = true
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the API server, the controllers and the scheduler",
 		Long: "Run the API server, the controllers and the scheduler, with all data in one directory.\n" +
+			"With --kubeconfig, or in a pod, it attaches to a cluster. Otherwise it stands alone.\n" +
 			"Once it is ready, it prints the line that points kubectl at it. Logs go to standard error.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return serve(command, options) },
@@ -63,7 +66,9 @@ func serve(command *cobra.Command, options *master.Options) error {
 	} else if err != nil {
 		return err
 	}
-	fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(m.Kubeconfig()))
+	if path := m.Kubeconfig(); path != "" {
+		fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(path))
+	}
 	return m.Wait()
 }
 

@@ -26,6 +26,8 @@ func (c Change) Latest() Object {
 type Cache struct {
 	feed     Feed
 	revision int64
+	// mirrored is the types that come from Mirror, of which the feed knows nothing.
+	mirrored map[reflect.Type]bool
 
 	// delivering keeps listeners from missing a change, or hearing of it twice, as they join.
 	delivering sync.Mutex
@@ -38,7 +40,7 @@ type Cache struct {
 
 // NewCache returns a cache that is already filled. Run keeps it current.
 func NewCache(ctx context.Context, feed Feed) (*Cache, error) {
-	c := &Cache{feed: feed, objects: map[string]map[reflect.Type]map[string]Object{}}
+	c := &Cache{feed: feed, mirrored: map[reflect.Type]bool{}, objects: map[string]map[reflect.Type]map[string]Object{}}
 	return c, c.reload(ctx)
 }
 
@@ -71,7 +73,7 @@ func (c *Cache) reload(ctx context.Context) error {
 		}
 	}
 	for _, old := range c.all() {
-		if !present[KeyOf(old)] {
+		if key := KeyOf(old); !present[key] && !c.mirrored[key.Type] {
 			writes = append(writes, Write{Object: old, Deleted: true})
 		}
 	}

@@ -26,9 +26,12 @@ func Default() *Settings { return newSettings(new(kueueconfig.Configuration)) }
 
 // newSettings fills in the defaults, and keeps what Sluice acts on. The table in unused.go names the rest.
 func newSettings(file *kueueconfig.Configuration) *Settings {
+	// Kueue's default is its own namespace.
+	namespace := file.Namespace
 	kueueconfig.SetDefaults_Configuration(file)
 	s := &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
+	s.Namespace = namespace
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
 	// Kueue has this default only in v1beta1.

@@ -13,7 +13,7 @@ func unusedSettings() Warnings {
 		onePort = "it is served with the API, on --bind-address and --secure-port"
 	)
 	return Warnings{
-		{"clientConnection", "the controllers and the scheduler run inside the server, and are not throttled"},
+		{"clientConnection", "the controllers and the scheduler run inside the server, and are not throttled; --kube-api-qps and --kube-api-burst limit requests to a host"},
 		{"controller", "Sluice's controllers have a fixed number of workers, and one cache"},
 		{"health", onePort},
 		{"integrations", noJobs},
@@ -24,7 +24,6 @@ func unusedSettings() Warnings {
 		{"metrics.bindAddress", onePort},
 		{"metrics.customLabels", "Sluice's metrics have no custom labels yet"},
 		{"multiKueue", "Sluice does not send work to other clusters yet"},
-		{"namespace", "Sluice does not run in a namespace"},
 		{"queueVisibility", "Kueue has dropped it too; the group visibility.kueue.x-k8s.io lists pending Workloads"},
 		{"resources.deviceClassMappings", "Sluice has no dynamic resource allocation yet"},
 		{"tls", "Sluice serves TLS 1.2 and later, with Go's default cipher suites"},

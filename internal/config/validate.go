@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,6 +21,7 @@ const negative = "must not be negative"
 // validate checks the values of what Sluice acts on.
 func (s *Settings) validate() field.ErrorList {
 	return slices.Concat(
+		validateNamespace(s.Namespace, field.NewPath("namespace")),
 		validatePodsReady(s.WaitForPodsReady, field.NewPath("waitForPodsReady")),
 		validateFairSharing(s.FairSharing, field.NewPath("fairSharing")),
 		validateAdmissionFairSharing(s.AdmissionFairSharing, field.NewPath("admissionFairSharing")),
@@ -29,6 +31,16 @@ func (s *Settings) validate() field.ErrorList {
 			metavalidation.LabelSelectorValidationOptions{}, field.NewPath("metrics", "localQueueMetrics", "localQueueSelector")),
 		validateAddress(s.PprofBindAddress, "pprofBindAddress"),
 	)
+}
+
+func validateNamespace(name *string, path *field.Path) (errs field.ErrorList) {
+	if name == nil {
+		return nil
+	}
+	for _, fault := range apivalidation.ValidateNamespaceName(*name, false) {
+		errs = append(errs, field.Invalid(path, *name, fault))
+	}
+	return errs
 }
 
 func validatePodsReady(w *kueueconfig.WaitForPodsReady, path *field.Path) (errs field.ErrorList) {

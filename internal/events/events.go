@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -30,7 +33,7 @@ const (
 	maxMessageLength = 1024
 )
 
-// Event is something that happened to an object of Kueue's group. Equal Events are stored once, with a count.
+// Event is something that happened to an object, of Sluice's or of the host's. Equal Events are stored once, with a count.
 type Event struct {
 	Warning         bool
 	Source          string
@@ -43,27 +46,34 @@ type occurrence struct {
 	at     time.Time
 }
 
+// store is the part of client.Client that Events need.
+type store interface {
+	Get(ctx context.Context, key client.Key) (client.Object, error)
+	Create(ctx context.Context, object client.Object) error
+	Update(ctx context.Context, object client.Object) error
+}
+
 // Recorder writes Events in the background.
 type Recorder struct {
-	client client.Client
-	wake   chan struct{}
+	store store
+	// pace is how many of the backlog's Events to write now, given how many have arrived since the last batch.
+	pace func(backlog []occurrence, arrived int) int
+	wake chan struct{}
 
-	lock    sync.Mutex
-	backlog []occurrence
-	dropped int
+	lock             sync.Mutex
+	backlog          []occurrence
+	arrived, dropped int
 }
 
 // NewRecorder returns a recorder that writes once it runs.
 func NewRecorder(c client.Client) *Recorder {
-	return &Recorder{client: c, wake: make(chan struct{}, 1)}
+	return &Recorder{store: c, pace: func(backlog []occurrence, _ int) int { return len(backlog) }, wake: make(chan struct{}, 1)}
 }
 
 // Record never blocks.
 func (r *Recorder) Record(object client.Object, event Event) {
-	reference := corev1.ObjectReference{
-		APIVersion: kueue.GroupVersion.String(), Kind: client.KeyOf(object).Type.Elem().Name(),
-		Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(),
-	}
+	reference := corev1.ObjectReference{Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()}
+	reference.SetGroupVersionKind(kindOf(object))
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if len(r.backlog) == maxBacklog {
@@ -71,10 +81,41 @@ func (r *Recorder) Record(object client.Object, event Event) {
 		return
 	}
 	r.backlog = append(r.backlog, occurrence{Event: event, object: reference, at: time.Now()})
+	r.arrived++
+	r.signal()
+}
+
+// kindOf knows Kueue's types and Kubernetes' own. Any other object must state its kind, as an unstructured one does.
+func kindOf(object client.Object) schema.GroupVersionKind {
+	goType := client.KeyOf(object).Type.Elem()
+	if goType.PkgPath() == reflect.TypeFor[kueue.Workload]().PkgPath() {
+		return kueue.GroupVersion.WithKind(goType.Name())
+	}
+	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
+		return kinds[0]
+	}
+	return object.GetObjectKind().GroupVersionKind()
+}
+
+func (r *Recorder) signal() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
+}
+
+func (r *Recorder) takeBatch() (batch []occurrence, dropped int) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	size := min(len(r.backlog), r.pace(r.backlog, r.arrived))
+	batch, dropped = r.backlog[:size], r.dropped
+	r.backlog, r.arrived, r.dropped = r.backlog[size:], 0, 0
+	if len(r.backlog) == 0 {
+		r.backlog = nil
+	} else {
+		r.signal()
+	}
+	return batch, dropped
 }
 
 // Run writes Events until ctx ends.
@@ -86,10 +127,7 @@ func (r *Recorder) Run(ctx context.Context) error {
 			return nil
 		}
 		time.Sleep(gatherTime)
-		r.lock.Lock()
-		batch, dropped := r.backlog, r.dropped
-		r.backlog, r.dropped = nil, 0
-		r.lock.Unlock()
+		batch, dropped := r.takeBatch()
 		if dropped > 0 {
 			klog.FromContext(ctx).Info("Dropped Events that came faster than they could be stored", "count", dropped)
 		}
@@ -123,17 +161,17 @@ func (r *Recorder) writeAll(ctx context.Context, batch []occurrence) {
 
 func (r *Recorder) write(ctx context.Context, o occurrence) error {
 	event := o.toAPI()
-	if err := r.client.Create(ctx, event); !apierrors.IsAlreadyExists(err) {
+	if err := r.store.Create(ctx, event); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	stored, err := r.client.Get(ctx, client.KeyOf(event))
+	stored, err := r.store.Get(ctx, client.KeyOf(event))
 	if err != nil {
 		return err
 	}
 	repeated := stored.(*corev1.Event)
 	repeated.Count++
 	repeated.LastTimestamp = event.LastTimestamp
-	return r.client.Update(ctx, repeated)
+	return r.store.Update(ctx, repeated)
 }
 
 // toAPI names the Event by its content, so that a repeat finds the first without any memory of it.

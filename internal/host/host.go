@@ -2,7 +2,10 @@
 package host
 
 import (
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
@@ -19,20 +22,35 @@ const (
 	// PauseConfigMap, while it exists in Sluice's namespace, keeps Sluice from deciding anything and from
 	// touching any Job. Its API is served all the same. A migration holds it until every status is back.
 	PauseConfigMap = "sluice-migration"
+	// CAConfigMap, in Sluice's namespace, has under ca.crt the authorities that verify its serving certificate.
+	CAConfigMap = "sluice-ca"
+	// AuthenticationConfigMap, in kube-system, says how to recognise the host's users and its front proxy.
+	AuthenticationConfigMap = "extension-apiserver-authentication"
+	// FrontProxyCAKey is where that has the front proxy's authority.
+	FrontProxyCAKey = "requestheader-client-ca-file"
+	// NamespaceUIDAnnotation, on an object of Sluice's, tells its namespace from a later one of the same name.
+	NamespaceUIDAnnotation = "sluice.dev/namespace-uid"
 )
 
 // Host is nil when Sluice stands alone.
 type Host struct {
-	// Config and Client act as User.
+	// Config and the clients act as User.
 	Config    *rest.Config
 	Client    kubernetes.Interface
+	Dynamic   dynamic.Interface
+	Version   *version.Version
 	Namespace string
 	// User is Sluice's ServiceAccount, in a pod or not, so that webhooks can tell its writes from anybody's.
 	User string
 }
 
-// Labels are on all that Sluice puts on the host for itself, and on its pod.
+// Labels are on all that Sluice puts on the host for itself.
 func Labels() map[string]string { return map[string]string{"app.kubernetes.io/name": Name} }
+
+// ServerLabels are those by which the Service finds Sluice's pod.
+func ServerLabels() map[string]string {
+	return labels.Merge(Labels(), labels.Set{"app.kubernetes.io/component": "server"})
+}
 
 // GroupVersions is all that Sluice may register with the host, each group's preferred version first.
 func GroupVersions() []schema.GroupVersion {

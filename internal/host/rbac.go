@@ -9,9 +9,6 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 )
 
-// AuthenticationConfigMap, in kube-system, says how to recognise the host's front proxy and its users.
-const AuthenticationConfigMap = "extension-apiserver-authentication"
-
 func rule(group string, resources, verbs []string, names ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs, ResourceNames: names}
 }
@@ -24,7 +21,7 @@ func clusterRules() []rbacv1.PolicyRule {
 	read, apply := of("get", "list", "watch"), of("get", "list", "watch", "create", "patch")
 	return []rbacv1.PolicyRule{
 		// Registration.
-		rule("apiregistration.k8s.io", of("apiservices"), apply, APIServiceNames()...),
+		rule("apiregistration.k8s.io", of("apiservices"), append(apply, "delete"), APIServiceNames()...),
 		rule("admissionregistration.k8s.io", of("mutatingwebhookconfigurations", "validatingwebhookconfigurations"), apply, Name),
 		rule("apiextensions.k8s.io", of("customresourcedefinitions"), of("list", "watch")),
 
@@ -59,6 +56,7 @@ func namespaceRules() []rbacv1.PolicyRule {
 	return []rbacv1.PolicyRule{
 		rule("", of("services", "endpoints"), of("list", "watch", "create", "patch"), Name),
 		rule("discovery.k8s.io", of("endpointslices"), of("list", "watch", "create", "patch", "delete"), Name),
+		rule("", of("configmaps"), of("get", "list", "watch", "create", "patch"), CAConfigMap),
 		rule("", of("configmaps"), of("list", "watch"), PauseConfigMap),
 	}
 }

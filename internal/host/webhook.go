@@ -28,3 +28,20 @@ type Webhooks interface {
 	// Review answers for the webhook of that name. The caller fills in the response's UID.
 	Review(ctx context.Context, name string, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
 }
+
+// WebhookPath, followed by a webhook's name, is where Sluice serves it.
+const WebhookPath = "/webhooks/"
+
+// NoWebhooks asks the host for nothing.
+type NoWebhooks struct{}
+
+// List implements Webhooks.
+func (NoWebhooks) List() []Webhook { return nil }
+
+// Listen implements Webhooks.
+func (NoWebhooks) Listen(func()) {}
+
+// Review implements Webhooks.
+func (NoWebhooks) Review(_ context.Context, name string, _ *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+	return &admissionv1.AdmissionResponse{Result: &metav1.Status{Message: "there is no webhook " + name}}
+}

@@ -38,10 +38,11 @@ type target struct {
 }
 
 // Apply sends the manifests by server-side apply, namespaces first. It tries all as a dry run before it stores any.
-func Apply(ctx context.Context, config *rest.Config, manifests []Manifest) error {
+// Namespaces go to host, unless that is nil.
+func Apply(ctx context.Context, config, host *rest.Config, manifests []Manifest) error {
 	config = rest.CopyConfig(config)
 	config.WarningHandlerWithContext = logWarnings{}
-	targets, err := resolve(config, manifests)
+	targets, err := resolve(config, host, manifests)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func Apply(ctx context.Context, config *rest.Config, manifests []Manifest) error
 	return nil
 }
 
-func resolve(config *rest.Config, manifests []Manifest) ([]target, error) {
+func resolve(config, host *rest.Config, manifests []Manifest) ([]target, error) {
 	served, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
@@ -74,7 +75,16 @@ func resolve(config *rest.Config, manifests []Manifest) ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(served))
+	var mapper meta.RESTMapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(served))
+	core := objects
+	if host != nil {
+		if core, err = dynamic.NewForConfig(host); err != nil {
+			return nil, err
+		}
+		ofHost := meta.NewDefaultRESTMapper(nil)
+		ofHost.Add(corev1.SchemeGroupVersion.WithKind("Namespace"), meta.RESTScopeRoot)
+		mapper = meta.MultiRESTMapper{mapper, ofHost}
+	}
 	var namespaces, others []target
 	sources := map[identity]string{}
 	for _, m := range manifests {
@@ -96,6 +106,7 @@ func resolve(config *rest.Config, manifests []Manifest) ([]target, error) {
 		}
 		sources[t.identity] = m.Source
 		if t.identity == namespaceIdentity(t.name) {
+			t.resource = core.Resource(mapping.Resource)
 			namespaces = append(namespaces, t)
 		} else {
 			others = append(others, t)

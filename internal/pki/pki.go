@@ -47,6 +47,9 @@ func ParseAuthority(encoded []byte) (*Authority, error) {
 // Bundle is the PEM that verifies what the authority signs.
 func (a *Authority) Bundle() ([]byte, error) { return cert.EncodeCertificates(a.signer.Leaf) }
 
+// Made is when the authority was made.
+func (a *Authority) Made() time.Time { return a.signer.Leaf.NotAfter.AddDate(-lifetimeYears, 0, 0) }
+
 // Server issues a serving certificate for host names and IP addresses.
 func (a *Authority) Server(hosts []string) (Pair, error) {
 	template := a.leaf(pkix.Name{CommonName: "sluice"}, x509.ExtKeyUsageServerAuth)

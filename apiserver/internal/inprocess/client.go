@@ -28,17 +28,25 @@ import (
 type Client struct {
 	resources map[reflect.Type]*registry.Resource
 	scheme    *runtime.Scheme
-	admission admission.ValidationInterface
+	admission Admission
 	user      user.Info
+}
+
+// Admission is what the HTTP handlers give the admission chain.
+type Admission struct {
+	Chain   admission.Interface
+	Objects admission.ObjectInterfaces
+	// User is the name under which the chain sees the client.
+	User string
 }
 
 var _ client.Client = (*Client)(nil)
 
 // NewClient returns a client that acts as an administrator.
-func NewClient(resources []*registry.Resource, scheme *runtime.Scheme, admit admission.ValidationInterface) *Client {
+func NewClient(resources []*registry.Resource, scheme *runtime.Scheme, admit Admission) *Client {
 	c := &Client{
 		resources: map[reflect.Type]*registry.Resource{}, scheme: scheme, admission: admit,
-		user: &user.DefaultInfo{Name: "system:sluice", Groups: []string{user.SystemPrivilegedGroup}},
+		user: &user.DefaultInfo{Name: admit.User, Groups: []string{user.SystemPrivilegedGroup}},
 	}
 	for _, r := range resources {
 		c.resources[r.Type] = r
@@ -61,8 +69,15 @@ func (c *Client) defaulted(object client.Object) runtime.Object {
 	return private
 }
 
-func (c *Client) attributes(r *registry.Resource, object client.Object, operation admission.Operation, options runtime.Object) admission.Attributes {
-	return admission.NewAttributesRecord(nil, nil, r.Kind(), object.GetNamespace(), object.GetName(), r.Resource(), "", operation, options, false, c.user)
+func (c *Client) attributes(r *registry.Resource, object, old runtime.Object, key client.Key, operation admission.Operation, options runtime.Object) admission.Attributes {
+	return admission.NewAttributesRecord(object, old, r.Kind(), key.Namespace, key.Name, r.Resource(), "", operation, options, false, c.user)
+}
+
+func (c *Client) mutate(ctx context.Context, attributes admission.Attributes) error {
+	if chain, ok := c.admission.Chain.(admission.MutationInterface); ok && chain.Handles(attributes.GetOperation()) {
+		return chain.Admit(ctx, attributes, c.admission.Objects)
+	}
+	return nil
 }
 
 // Get implements client.Client.
@@ -77,19 +92,27 @@ func (c *Client) Get(ctx context.Context, key client.Key) (client.Object, error)
 
 // Create implements client.Client.
 func (c *Client) Create(ctx context.Context, object client.Object) error {
-	ctx, r := c.begin(ctx, client.KeyOf(object))
-	options := &metav1.CreateOptions{}
-	admit := rest.AdmissionToValidateObjectFunc(c.admission, c.attributes(r, object, admission.Create, options), admission.NewObjectInterfacesFromScheme(c.scheme))
-	_, err := r.Main.Create(ctx, c.defaulted(object), admit, options)
+	key := client.KeyOf(object)
+	ctx, r := c.begin(ctx, key)
+	private, options := c.defaulted(object), &metav1.CreateOptions{}
+	attributes := c.attributes(r, private, nil, key, admission.Create, options)
+	if err := c.mutate(ctx, attributes); err != nil {
+		return err
+	}
+	_, err := r.Main.Create(ctx, private, rest.AdmissionToValidateObjectFunc(c.admission.Chain, attributes, c.admission.Objects), options)
 	return err
 }
 
 // Update implements client.Client.
 func (c *Client) Update(ctx context.Context, object client.Object) error {
-	ctx, r := c.begin(ctx, client.KeyOf(object))
+	key := client.KeyOf(object)
+	ctx, r := c.begin(ctx, key)
 	options := &metav1.UpdateOptions{}
-	admit := rest.AdmissionToValidateObjectUpdateFunc(c.admission, c.attributes(r, object, admission.Update, options), admission.NewObjectInterfacesFromScheme(c.scheme))
-	_, _, err := r.Main.Update(ctx, object.GetName(), rest.DefaultUpdatedObjectInfo(c.defaulted(object)), nil, admit, false, options)
+	mutate := func(ctx context.Context, object, old runtime.Object) (runtime.Object, error) {
+		return object, c.mutate(ctx, c.attributes(r, object, old, key, admission.Update, options))
+	}
+	validate := rest.AdmissionToValidateObjectUpdateFunc(c.admission.Chain, c.attributes(r, nil, nil, key, admission.Update, options), c.admission.Objects)
+	_, _, err := r.Main.Update(ctx, key.Name, rest.DefaultUpdatedObjectInfo(c.defaulted(object), mutate), nil, validate, false, options)
 	return err
 }
 

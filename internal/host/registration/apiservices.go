@@ -1,0 +1,82 @@
+package registration
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/host"
+)
+
+func apiServices() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
+}
+
+func (r *Registration) apiServices(bundle []byte) (all []client.Object) {
+	for _, version := range r.Versions {
+		all = append(all, r.apiService(version, bundle))
+	}
+	return all
+}
+
+// apiService is unstructured to spare a dependency on the aggregator.
+func (r *Registration) apiService(version schema.GroupVersion, bundle []byte) *unstructured.Unstructured {
+	// The main group has the priority of a CustomResourceDefinition, and wins "clusterqueues" from the other.
+	groupPriority := int64(100)
+	if version.Group == kueue.GroupVersion.Group {
+		groupPriority = 1000
+	}
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
+		"group": version.Group, "version": version.Version, "groupPriorityMinimum": groupPriority, "versionPriority": int64(100),
+		"service":  map[string]any{"namespace": r.Host.Namespace, "name": host.Name, "port": int64(r.servicePort())},
+		"caBundle": base64.StdEncoding.EncodeToString(bundle), "insecureSkipTLSVerify": false,
+	}}}
+	object.SetGroupVersionKind(apiServices().GroupVersion().WithKind("APIService"))
+	object.SetName(host.APIServiceName(version))
+	object.SetLabels(host.Labels())
+	// A change also makes the host try again at once, where it would back off for up to 30 s after an outage.
+	object.SetAnnotations(map[string]string{startedAnnotation: r.started})
+	return object
+}
+
+// answers returns nil if the host passes requests for each version on, and lists each for its clients.
+func (r *Registration) answers(ctx context.Context) error {
+	for _, version := range r.Versions {
+		if _, err := r.Host.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, version.String()); err != nil {
+			return fmt.Errorf("%s: %w%s", version, err, r.verdictOn(ctx, version))
+		}
+	}
+	groups, err := r.Host.Client.Discovery().ServerGroupsWithContext(ctx)
+	if err != nil {
+		return err
+	}
+	listed := metav1.ExtractGroupVersions(groups)
+	for _, version := range r.Versions {
+		if !slices.Contains(listed, version.String()) {
+			return fmt.Errorf("%s is not in the host's discovery", version)
+		}
+	}
+	return nil
+}
+
+// verdictOn is what the host says of an APIService, to add to an error.
+func (r *Registration) verdictOn(ctx context.Context, version schema.GroupVersion) (verdict string) {
+	object, err := r.Host.Dynamic.Resource(apiServices()).Get(ctx, host.APIServiceName(version), metav1.GetOptions{})
+	var typed struct {
+		Status struct {
+			Conditions []metav1.Condition `json:"conditions"`
+		} `json:"status"`
+	}
+	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) != nil || len(typed.Status.Conditions) == 0 {
+		return ""
+	}
+	return ": " + typed.Status.Conditions[0].Message
+}

@@ -1,0 +1,123 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"sluice.dev/sluice/apiserver"
+	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/host/registration"
+)
+
+// attachment is what a Master has besides when it has a host.
+type attachment struct {
+	standby      *host.Standby
+	certificate  *registration.Certificate
+	webhooks     host.Webhooks
+	registration *registration.Registration
+	// started is set once the APIs have answered through the host, and the first term has begun if it may.
+	started atomic.Bool
+}
+
+// attachedParts puts the APIs after the webhooks, so that a Job cannot slip past a queue that its user has just made.
+func (m *Master) attachedParts() []part {
+	return []part{
+		{"profiling", m.runProfiling},
+		{"storage", m.runStorage},
+		{"metrics", m.registerMetrics},
+		{"host connection", m.connect},
+		{"API server", m.runAPIServer},
+		{"webhooks", m.runWebhooks},
+		{"webhook registration", m.enforceWebhooks},
+		{"manifests", m.applyManifests},
+		{"API registration", m.runRegistration},
+		{"leader", m.runTerms},
+	}
+}
+
+func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
+	m.admin = m.config.host.given
+	if m.host, err = host.Connect(ctx, m.admin, ptr.Deref(m.config.settings.Namespace, "")); err != nil {
+		return nil, err
+	}
+	if m.attached.standby, err = m.host.WatchStandby(ctx); err != nil {
+		return nil, err
+	}
+	m.attached.certificate, err = registration.LoadCertificate(ctx, m.host, m.store, m.config.host.caRotation)
+	return nil, err
+}
+
+func (m *Master) delegate(config *apiserver.Config) {
+	config.Host, config.HostCertificate = m.host, m.attached.certificate
+	config.HostReady = func() error {
+		if !m.attached.started.Load() {
+			return errors.New("the APIs do not answer through the host yet")
+		}
+		if reason := m.attached.standby.Reason(); !errors.Is(reason, host.ErrPaused) {
+			return reason
+		}
+		return nil
+	}
+}
+
+// runWebhooks lasts for the process: the host needs answers between terms too.
+func (m *Master) runWebhooks(context.Context) (runFunc, error) {
+	m.attached.webhooks = host.NoWebhooks{}
+	return nil, nil
+}
+
+func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {
+	m.attached.registration = registration.New(registration.Config{
+		Host: m.host, Address: m.config.host.address, Port: m.address.Port(),
+		Certificate: m.attached.certificate, Versions: m.api.Versions(), Webhooks: m.attached.webhooks,
+	})
+	m.api.ServeWebhooks(m.attached.registration.Review)
+	if err := m.attached.registration.EnforceWebhooks(ctx); err != nil {
+		return nil, err
+	}
+	m.api.Open()
+	return nil, nil
+}
+
+func (m *Master) runRegistration(ctx context.Context) (runFunc, error) {
+	if err := m.attached.registration.PublishAPIs(ctx); err != nil {
+		return nil, err
+	}
+	klog.FromContext(ctx).Info("Attached: the webhooks are in force, and the APIs answer through the host", "namespace", m.host.Namespace)
+	return m.attached.registration.Run, nil
+}
+
+// runTerms keeps a term going whenever the host gives no reason to stand by.
+func (m *Master) runTerms(ctx context.Context) (runFunc, error) {
+	terms := &terms{reason: m.attached.standby.Reason, changed: m.attached.standby.Changed, start: m.startTerm, report: m.reportStandby}
+	if err := terms.adjust(ctx); err != nil {
+		return nil, err
+	}
+	m.attached.started.Store(true)
+	return terms.run, nil
+}
+
+// reportStandby also leaves an Event where an administrator who has just installed Kueue might look.
+func (m *Master) reportStandby(ctx context.Context, reason error) {
+	log := klog.FromContext(ctx)
+	if errors.Is(reason, host.ErrPaused) {
+		log.Info("Standing by: the API is served, and nothing is decided", "reason", reason)
+		return
+	}
+	log.Error(reason, "Standing by: the API is served, and nothing is decided")
+	_, err := m.host.Client.CoreV1().Events(m.host.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: host.Name + "-"},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: m.host.Namespace, Name: host.Name},
+		Type:           corev1.EventTypeWarning, Reason: "StandingBy", Message: reason.Error(), Source: corev1.EventSource{Component: host.Name},
+		FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
+	}, metav1.CreateOptions{})
+	if err != nil && ctx.Err() == nil {
+		log.Error(err, "Could not store an Event")
+	}
+}
