@@ -20,12 +20,12 @@ const (
 	QueuedAtLayout = "2006-01-02T15:04:05.000000000Z07:00"
 )
 
-// QueuedAt is when the Workload arrived.
-func QueuedAt(w *kueue.Workload) time.Time {
-	if at, err := time.Parse(time.RFC3339Nano, w.Annotations[QueuedAtAnnotation]); err == nil {
+// QueuedAt is when a Workload, or the job that it stands for, arrived.
+func QueuedAt(object metav1.Object) time.Time {
+	if at, err := time.Parse(time.RFC3339Nano, object.GetAnnotations()[QueuedAtAnnotation]); err == nil {
 		return at
 	}
-	return w.CreationTimestamp.Time
+	return object.GetCreationTimestamp().Time
 }
 
 // Is reports whether a condition is true.

@@ -3,7 +3,6 @@ package workload
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,44 +16,16 @@ import (
 	"sluice.dev/sluice/internal/workload"
 )
 
-// Arrivals hands out places in line: times that only ever increase, whatever the clock does.
+// Arrivals gives Workloads their places in line.
 type Arrivals struct {
+	workload.ArrivalClock
 	authorizer authorizer.Authorizer
 	now        func() time.Time
-
-	lock sync.Mutex
-	last time.Time
 }
 
 // NewArrivals asks the authorizer who may choose their own place.
 func NewArrivals(authorizer authorizer.Authorizer, now func() time.Time) *Arrivals {
 	return &Arrivals{authorizer: authorizer, now: now}
-}
-
-// Observe puts later arrivals behind a stored Workload, in case the clock went back over a restart.
-func (a *Arrivals) Observe(w *kueue.Workload) {
-	// A time that an administrator set in the future must not drag everybody along.
-	at := workload.QueuedAt(w)
-	if at.After(w.CreationTimestamp.Add(time.Minute)) {
-		return
-	}
-	a.lock.Lock()
-	defer a.lock.Unlock()
-	if at.After(a.last) {
-		a.last = at
-	}
-}
-
-func (a *Arrivals) next() time.Time {
-	a.lock.Lock()
-	defer a.lock.Unlock()
-	// UTC drops the monotonic reading, so that the comparison is of the times that get stored.
-	if now := a.now().UTC(); now.After(a.last) {
-		a.last = now
-	} else {
-		a.last = a.last.Add(time.Nanosecond)
-	}
-	return a.last
 }
 
 func (a *Arrivals) allow(ctx context.Context, w *kueue.Workload) error {
@@ -79,7 +50,7 @@ func (a *Arrivals) stamp(w, old *kueue.Workload) {
 		metav1.SetMetaDataAnnotation(&w.ObjectMeta, workload.QueuedAtAnnotation, old.Annotations[workload.QueuedAtAnnotation])
 		return
 	}
-	metav1.SetMetaDataAnnotation(&w.ObjectMeta, workload.QueuedAtAnnotation, a.next().UTC().Format(workload.QueuedAtLayout))
+	metav1.SetMetaDataAnnotation(&w.ObjectMeta, workload.QueuedAtAnnotation, a.Next(a.now()))
 }
 
 func validateArrival(w, old *kueue.Workload) field.ErrorList {
