@@ -26,6 +26,8 @@ type Object interface {
 type Client interface {
 	Get(ctx context.Context, key Key) (Object, error)
 	Create(ctx context.Context, object Object) error
+	// QueueCreate is to Create what QueueStatusUpdate is to UpdateStatus.
+	QueueCreate(ctx context.Context, object Object, done func(error))
 	Update(ctx context.Context, object Object) error
 	UpdateStatus(ctx context.Context, object Object) error
 	// QueueStatusUpdate returns as soon as the write has its place, and later calls done once, from

@@ -132,10 +132,19 @@ func recordOwnership(_ context.Context, object, old runtime.Object) (_ runtime.O
 
 // QueueStatusUpdate implements client.Client.
 func (c *Client) QueueStatusUpdate(ctx context.Context, object client.Object, done func(error)) {
+	queue(ctx, object, c.UpdateStatus, done)
+}
+
+// QueueCreate implements client.Client.
+func (c *Client) QueueCreate(ctx context.Context, object client.Object, done func(error)) {
+	queue(ctx, object, c.Create, done)
+}
+
+func queue(ctx context.Context, object client.Object, write func(context.Context, client.Object) error, done func(error)) {
 	queued := make(chan struct{})
 	signal := sync.OnceFunc(func() { close(queued) })
 	go func() {
-		err := c.UpdateStatus(storage.WithQueued(ctx, signal), object)
+		err := write(storage.WithQueued(ctx, signal), object)
 		signal() // A write that is refused early never gets a place.
 		done(err)
 	}()
