@@ -44,7 +44,7 @@ func clusterRules() []rbacv1.PolicyRule {
 		rule("", of("events"), of("get", "create", "update")),
 
 		// The work that is queued.
-		rule("batch", of("jobs"), of("get", "list", "watch", "patch")),
+		rule("batch", of("jobs"), of("get", "list", "watch", "patch", "delete")),
 		rule("batch", of("jobs/status"), of("patch")),
 		rule("", of("pods"), of("get", "list", "watch", "patch", "delete")),
 		rule("", of("pods/status"), of("patch")),

@@ -6,6 +6,9 @@
 package jobs
 
 import (
+	"strings"
+	"time"
+
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,14 +29,23 @@ type Kind struct {
 	// Framework is the name under integrations.frameworks.
 	Framework string
 	Resource  string
-	// Marker, if set, is a label selector for the objects that Prepare has seen. Only those are watched.
+	// Subresources are those by which an object can be edited, and are guarded like it.
+	Subresources []string
+	// Marker, if set, is LABEL=VALUE for the objects that Prepare has seen. They are managed, and only they are watched.
 	Marker string
+	// Childless means that an object's Workload covers nothing that the object owns.
+	Childless bool
 	// MatchConditions keep the webhooks from objects that are never queued.
 	MatchConditions []admissionregistrationv1.MatchCondition
 }
 
 func (k Kind) resource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(k.Resource)
+}
+
+func (k Kind) marks(object metav1.Object) bool {
+	label, value, has := strings.Cut(k.Marker, "=")
+	return has && object.GetLabels()[label] == value
 }
 
 // Adapter is a kind's part in the webhooks. It is all that a kind needs which only hands its queue on to
@@ -77,8 +89,8 @@ type Job interface {
 	// Stop ends the job's pods, and leaves what can run again as it was before Start. The originals are
 	// empty if it was not Sluice that started the job.
 	Stop(originals []Original, why Cause) []Edit
-	// Tidy is asked before anything else, for upkeep such as finalizers. With done, the job is over or
-	// no longer Sluice's, and nothing of Sluice's may hold up its deletion.
+	// Tidy is upkeep such as that of finalizers, and comes before a start or a stop. With done, the job is over
+	// or no longer Sluice's, its Workload shows that, and nothing of Sluice's may hold up its deletion.
 	Tidy(done bool) []Edit
 }
 
@@ -107,6 +119,8 @@ type State struct {
 	Reclaimable []kueue.ReclaimablePod
 	// Conditions are set on the Workload.
 	Conditions []metav1.Condition
+	// ChangesAt, if set, is when the state will be another without any write.
+	ChangesAt time.Time
 }
 
 // Outcome is how a job finished.

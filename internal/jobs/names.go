@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"crypto/sha1"
+	"encoding/hex"
 	"fmt"
 	"strings"
 
@@ -32,12 +33,17 @@ const (
 	clusterQueueLabel = "kueue.x-k8s.io/cluster-queue-name"
 )
 
-// UIDLabel on a Workload is the UID of the object that controls it.
-const UIDLabel = "kueue.x-k8s.io/job-uid"
+// What marks a Workload as a job's.
+const (
+	// UIDLabel is the UID of the object that controls it.
+	UIDLabel = "kueue.x-k8s.io/job-uid"
+	// GroupWorkloadAnnotation is "true" if it stands for a group of Pods.
+	GroupWorkloadAnnotation = "kueue.x-k8s.io/is-group-workload"
+)
 
 // workloadName is the name that Kueue gives the Workload of an object.
 func workloadName(kind schema.GroupKind, object Object) string {
 	sum := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, object.GetName(), string(object.GetUID())}, "\n")))
-	suffix := fmt.Sprintf("-%.5s", fmt.Sprintf("%x", sum))
+	suffix := "-" + hex.EncodeToString(sum[:])[:5]
 	return fmt.Sprintf("%.*s%s", validation.DNS1123SubdomainMaxLength-len(suffix), strings.ToLower(kind.Kind)+"-"+object.GetName(), suffix)
 }

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 
@@ -30,10 +31,10 @@ type Record struct {
 
 // NewRecord returns the record of a Workload's admission, or nil if it is not admitted.
 func NewRecord(w *kueue.Workload) *Record {
-	admitted := workload.ConditionIf(w, kueue.WorkloadAdmitted, metav1.ConditionTrue)
-	if admitted == nil || w.Status.Admission == nil {
+	if !isAdmitted(w) {
 		return nil
 	}
+	admitted := workload.ConditionIf(w, kueue.WorkloadAdmitted, metav1.ConditionTrue)
 	return &Record{
 		Admission: *w.Status.Admission, AdmittedAt: admitted.LastTransitionTime.Rfc3339Copy(),
 		EarlierSeconds: w.Status.AccumulatedPastExecutionTimeSeconds,
@@ -61,32 +62,27 @@ func (r Record) WriteTo(object metav1.Object) {
 	annotate(object, RecordAnnotation, string(text))
 }
 
-// describes reports whether the Workload is in the run that the record is of.
-func (r *Record) describes(w *kueue.Workload) bool {
-	current := NewRecord(w)
-	return current != nil && current.AdmittedAt.Equal(&r.AdmittedAt) && current.Admission.ClusterQueue == r.Admission.ClusterQueue &&
-		// An adopted Workload lacks the pod sets that had no pod left.
-		containsAll(r.Admission.PodSetAssignments, current.Admission.PodSetAssignments)
-}
-
-func containsAll(all, some []kueue.PodSetAssignment) bool {
-	found := 0
-	for i := range all {
-		for j := range some {
-			if all[i].Name == some[j].Name && maps.Equal(all[i].Flavors, some[j].Flavors) && equality.Semantic.DeepEqual(all[i].Count, some[j].Count) {
-				found++
-			}
-		}
-	}
-	return found == len(some)
+// isFor reports whether the Workload is admitted where the record says.
+func (r *Record) isFor(w *kueue.Workload) bool {
+	return isAdmitted(w) && equality.Semantic.DeepEqual(&r.Admission, w.Status.Admission)
 }
 
 // annotate removes the annotation if the value is empty. It leaves the object's earlier map as it is.
 func annotate(object metav1.Object, key, value string) {
-	annotations := map[string]string{key: value}
+	annotations := map[string]string{}
 	maps.Copy(annotations, object.GetAnnotations())
 	if annotations[key] = value; value == "" {
 		delete(annotations, key)
 	}
 	object.SetAnnotations(annotations)
+}
+
+// stampOf is the object's place in line. Only an object that is queued itself has one.
+func stampOf(object metav1.Object) string {
+	return object.GetAnnotations()[workload.QueuedAtAnnotation]
+}
+
+// byArrival orders objects as they were created.
+func byArrival(a, b Object) int {
+	return cmp.Or(workload.QueuedAt(a).Compare(workload.QueuedAt(b)), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -39,6 +39,14 @@ func (j job) completions() int32 { return ptr.Deref(j.Spec.Completions, j.parall
 // count is the most pods that run at once.
 func (j job) count() int32 { return min(j.parallelism(), j.completions()) }
 
+// podSetName is up to the Workload, which may be prebuilt.
+func (j job) podSetName() kueue.PodSetReference {
+	if j.workload == nil {
+		return kueue.DefaultPodSetName
+	}
+	return j.workload.Spec.PodSets[0].Name
+}
+
 // minCount is nil unless the Job accepts partial admission.
 func (j job) minCount() *int32 {
 	least, err := strconv.ParseInt(j.Annotations[minParallelismAnnotation], 10, 32)
@@ -78,7 +86,7 @@ func (j job) State() jobs.State {
 	if j.workload != nil && settled > 0 {
 		// After a partial admission the Workload's count is not the Job's.
 		if spare := j.workload.Spec.PodSets[0].Count - max(0, j.completions()-settled); spare > 0 {
-			state.Reclaimable = []kueue.ReclaimablePod{{Name: kueue.DefaultPodSetName, Count: spare}}
+			state.Reclaimable = []kueue.ReclaimablePod{{Name: j.podSetName(), Count: spare}}
 		}
 	}
 	return state
@@ -109,7 +117,7 @@ func countIndexes(list string, limit int32) (count int32) {
 }
 
 func (j job) PodSets() ([]kueue.PodSet, error) {
-	set := kueue.PodSet{Name: kueue.DefaultPodSetName, Template: *j.Spec.Template.DeepCopy(), Count: j.count(), MinCount: j.minCount()}
+	set := kueue.PodSet{Name: j.podSetName(), Template: *j.Spec.Template.DeepCopy(), Count: j.count(), MinCount: j.minCount()}
 	for _, label := range []string{legacyNameLabel, legacyUIDLabel, batchv1.ControllerUidLabel} {
 		delete(set.Template.Labels, label)
 	}
@@ -120,7 +128,11 @@ func (j job) Start(placements jobs.Placements) ([]jobs.Edit, error) {
 	if !j.isSuspended() {
 		return nil, nil
 	}
-	started, placement := job{Job: j.DeepCopy()}, placements[kueue.DefaultPodSetName]
+	started, placement := job{Job: j.DeepCopy()}, placements[j.podSetName()]
+	// A Job that ran before it was queued has a start time, which freezes its template.
+	if j.Status.StartTime != nil && jobs.RecordOn(j) == nil {
+		return j.Stop(nil, jobs.Cause{}), nil
+	}
 	started.Spec.Suspend = new(false)
 	started.resize(placement.Count)
 	err := placement.Apply(&started.Spec.Template.ObjectMeta, &started.Spec.Template.Spec)

@@ -17,6 +17,14 @@ func All() []jobs.Adapter {
 	}
 }
 
+// Enabled returns the adapters of the frameworks that are named. A Deployment is queued by its Pods.
+func Enabled(names []string) []jobs.Adapter {
+	return slices.DeleteFunc(All(), func(adapter jobs.Adapter) bool {
+		name := adapter.Kind().Framework
+		return !slices.Contains(names, name) && (name != "pod" || !slices.Contains(names, "deployment"))
+	})
+}
+
 // HasAdapter reports whether Sluice can look after a Workload with an owner of that kind.
 func HasAdapter(owner schema.GroupKind) bool {
 	return slices.ContainsFunc(All(), func(adapter jobs.Adapter) bool {

@@ -1,0 +1,155 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"sluice.dev/sluice/internal/workload"
+)
+
+// review is one write that the host asks about.
+type review struct {
+	adapter   Adapter
+	namespace string
+	user      authenticationv1.UserInfo
+	// old is nil for a creation.
+	object, old Object
+}
+
+// Review implements host.Webhooks.
+func (h *Webhooks) Review(ctx context.Context, name string, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+	response, err := h.answer(ctx, strings.TrimSuffix(strings.TrimSuffix(name, unlabelledSuffix), markedSuffix), request)
+	if err == nil {
+		return response
+	}
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		status = apierrors.NewInternalError(err)
+	}
+	return &admissionv1.AdmissionResponse{Result: &status.ErrStatus}
+}
+
+func (h *Webhooks) answer(ctx context.Context, name string, request *admissionv1.AdmissionRequest) (*admissionv1.AdmissionResponse, error) {
+	for _, adapter := range h.adapters {
+		suffix, found := strings.CutPrefix(name, adapter.Kind().webhookPrefix())
+		if !found || suffix != holdSuffix && suffix != guardSuffix {
+			continue
+		}
+		r := review{adapter: adapter, namespace: request.Namespace, user: request.UserInfo, object: adapter.New()}
+		err := utiljson.Unmarshal(request.Object.Raw, r.object)
+		if request.Operation == admissionv1.Update {
+			r.old = adapter.New()
+			err = errors.Join(err, utiljson.Unmarshal(request.OldObject.Raw, r.old))
+		}
+		if err != nil {
+			return nil, apierrors.NewBadRequest(fmt.Sprintf("decoding the %s: %v", adapter.Kind().Kind, err))
+		}
+		if suffix == guardSuffix {
+			return &admissionv1.AdmissionResponse{Allowed: true}, h.guard(ctx, r)
+		}
+		return h.mutate(ctx, r)
+	}
+	return nil, apierrors.NewBadRequest(fmt.Sprintf("Sluice has no webhook %q", name))
+}
+
+func (h *Webhooks) mutate(ctx context.Context, r review) (*admissionv1.AdmissionResponse, error) {
+	given := r.object.DeepCopyObject().(Object)
+	warnings, err := h.hold(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	response := &admissionv1.AdmissionResponse{Allowed: true, Warnings: warnings}
+	operations, err := difference(given, r.object)
+	if len(operations) > 0 {
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
+		response.Patch, err = json.Marshal(operations)
+	}
+	return response, err
+}
+
+// hold edits the object. It also validates a new one, so that a creation costs the host a single call.
+func (h *Webhooks) hold(ctx context.Context, r review) (warnings []string, _ error) {
+	kind := r.adapter.Kind()
+	arrives := r.old == nil || !asksForQueue(kind, r.old, h.settings)
+	if arrives {
+		// Nothing has guarded these so far: they are forged, or copied.
+		annotate(r.object, RecordAnnotation, "")
+		annotate(r.object, workload.QueuedAtAnnotation, "")
+	}
+	above, err := h.ancestryOf(ctx, kind, r.namespace, r.object)
+	if err == nil && arrives && above.owned {
+		above, err = h.ifGenuine(ctx, r, above)
+	}
+	if err != nil || above.managed != nil {
+		return nil, err
+	}
+	if r.old == nil && !above.owned && r.object.GetLabels()[QueueLabel] == "" && h.hasDefaultQueue(r.namespace) {
+		r.object.SetLabels(labels.Merge(r.object.GetLabels(), labels.Set{QueueLabel: defaultQueue}))
+	}
+	if !asksForQueue(kind, r.object, h.settings) {
+		return nil, nil
+	}
+	if _, queues := r.adapter.(Queuer); queues && arrives {
+		annotate(r.object, workload.QueuedAtAnnotation, h.arrivals.Next(time.Now()))
+	}
+	r.adapter.Prepare(r.object, r.old)
+	if r.old != nil {
+		return nil, nil
+	}
+	return r.ignored(), r.refusal(r.validate())
+}
+
+// ifGenuine believes an owner reference only from who may write that owner's status, as its controller does.
+// Anybody can copy the UID of a job that runs.
+func (h *Webhooks) ifGenuine(ctx context.Context, r review, claimed ancestry) (ancestry, error) {
+	owner, extra := metav1.GetControllerOfNoCopy(r.object), map[string]authorizationv1.ExtraValue{}
+	for key, values := range r.user.Extra {
+		extra[key] = authorizationv1.ExtraValue(values)
+	}
+	kind := h.queuerOf(owner).Kind()
+	answer, err := h.host.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User: r.user.Username, UID: r.user.UID, Groups: r.user.Groups, Extra: extra,
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "update", Group: kind.Group, Resource: kind.Resource, Subresource: "status", Namespace: r.namespace, Name: owner.Name,
+		},
+	}}, metav1.CreateOptions{})
+	if err != nil || !answer.Status.Allowed {
+		return ancestry{}, err
+	}
+	return claimed, nil
+}
+
+func (h *Webhooks) guard(ctx context.Context, r review) error {
+	wasManaged := asksForQueue(r.adapter.Kind(), r.old, h.settings)
+	if errs := r.guardMarks(wasManaged); len(errs) > 0 {
+		return r.refusal(errs)
+	}
+	subject := r.object
+	if wasManaged {
+		subject = r.old
+	}
+	if above, err := h.ancestryOf(ctx, r.adapter.Kind(), r.namespace, subject); err != nil || above.managed != nil {
+		return err
+	}
+	return r.refusal(append(r.validate(), r.guardTurn(wasManaged)...))
+}
+
+func (r review) refusal(errs field.ErrorList) error {
+	if len(errs) == 0 {
+		return nil
+	}
+	return apierrors.NewForbidden(r.adapter.Kind().resource().GroupResource(), r.object.GetName(), errs.ToAggregate())
+}
