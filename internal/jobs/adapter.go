@@ -17,6 +17,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -101,7 +102,7 @@ type State struct {
 	// Group, if set, is the name of the Workload, which all Members then own and none controls.
 	Group   string
 	Members []Object
-	// WorkloadAnnotations are given to a new Workload.
+	// WorkloadAnnotations are given to a new Workload, and prevail over the Lead's.
 	WorkloadAnnotations map[string]string
 
 	// Started means that some object is free to run, and has not ended.
@@ -119,6 +120,8 @@ type State struct {
 	Reclaimable []kueue.ReclaimablePod
 	// Conditions are set on the Workload.
 	Conditions []metav1.Condition
+	// Obstacle, if set, is why a part of the job cannot start. Its user is told.
+	Obstacle error
 	// ChangesAt, if set, is when the state will be another without any write.
 	ChangesAt time.Time
 }
@@ -132,10 +135,15 @@ type Outcome struct {
 // Cause is why a job is stopped. The reasons are those that Kueue gives a Pod's TerminationTarget condition.
 type Cause struct{ Reason, Message string }
 
+// WorkloadDeleted is the reason for a stop after which the job has no Workload to come back to.
+const WorkloadDeleted = "WorkloadDeleted"
+
 // Edit is one write to the host. It is made only if the object is still as Old has it.
 type Edit struct {
 	// New is an edited deep copy of Old, or nil to delete it.
 	Old, New Object
 	// Status sends the write to that subresource.
 	Status bool
+	// Event, if it has a reason, is recorded for the object once the write is made.
+	Event events.Event
 }

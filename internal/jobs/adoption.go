@@ -31,7 +31,8 @@ func doubt(s situation) (plan, bool) {
 
 // readopt is for a Workload that vanished without a deletion that Sluice saw. An absence stops nothing.
 func readopt(s situation) (plan, bool) {
-	if s.w != nil {
+	// The record on a member that has ended must not let new members past the queue.
+	if s.w != nil || s.Group != "" && !s.Active {
 		return plan{}, false
 	}
 	return correct(s)

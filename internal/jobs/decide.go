@@ -139,6 +139,9 @@ func decide(f facts) plan {
 		return plan{}
 	}
 	p := s.first(rulesOf(f.mode))
+	if p.verb == leave && p.obstacle == nil && f.mode == leading {
+		p.obstacle = s.Obstacle
+	}
 	if p.recheck == 0 && s.ChangesAt.After(f.now) {
 		p.recheck = s.ChangesAt.Sub(f.now)
 	}

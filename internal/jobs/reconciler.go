@@ -187,9 +187,9 @@ func (r *Reconciler) reconcile(ctx context.Context, k key, yield func()) {
 	default:
 		r.blocked.Delete(k)
 		r.queue.Forget(k)
-		if p.recheck > 0 {
-			r.queue.AddAfter(k, p.recheck)
-		}
+	}
+	if p.recheck > 0 {
+		r.queue.AddAfter(k, p.recheck)
 	}
 }
 
@@ -269,6 +269,7 @@ func (r *Reconciler) carryOut(ctx context.Context, f facts, p plan, yield func()
 			if err = r.write(ctx, f.adapter.Kind(), edit); err != nil {
 				break
 			}
+			r.record(edit.Old, edit.Event)
 		}
 	}
 	if err == nil && p.event.Reason != "" {
@@ -278,9 +279,14 @@ func (r *Reconciler) carryOut(ctx context.Context, f facts, p plan, yield func()
 }
 
 func (r *Reconciler) tell(f facts, event events.Event) {
-	if len(f.objects) == 0 {
-		return
+	if len(f.objects) > 0 {
+		r.record(situationOf(f).Lead, event)
 	}
-	event.Source = "sluice-job-controller"
-	r.events.Record(situationOf(f).Lead, event)
+}
+
+func (r *Reconciler) record(object Object, event events.Event) {
+	if event.Reason != "" {
+		event.Source = "sluice-job-controller"
+		r.events.Record(object, event)
+	}
 }

@@ -42,7 +42,7 @@ func (s situation) mustStop() (_ Cause, _ proof, must bool) {
 		return Cause{"NoMatchingWorkload", "It runs without having been admitted"}, liveJob, s.Started
 	}
 	if s.w.DeletionTimestamp != nil {
-		return Cause{"WorkloadDeleted", "Workload is deleted"}, cached, true
+		return Cause{WorkloadDeleted, "Workload is deleted"}, cached, true
 	}
 	if evicted := workload.ConditionIf(s.w, kueue.WorkloadEvicted, metav1.ConditionTrue); evicted != nil && s.w.Status.Admission != nil {
 		return Cause{"WorkloadEvictedDueTo" + evicted.Reason, evicted.Message}, cached, true

@@ -32,11 +32,13 @@ func (s situation) newWorkload(spec kueue.WorkloadSpec) *kueue.Workload {
 			metav1.SetMetaDataLabel(&w.ObjectMeta, key, value)
 		}
 	}
-	w.Annotations = maps.Clone(s.WorkloadAnnotations)
 	for key, value := range s.Lead.GetAnnotations() {
 		if key == workload.QueuedAtAnnotation || strings.HasPrefix(key, provisioningPrefix) {
 			metav1.SetMetaDataAnnotation(&w.ObjectMeta, key, value)
 		}
+	}
+	for key, value := range s.WorkloadAnnotations {
+		metav1.SetMetaDataAnnotation(&w.ObjectMeta, key, value)
 	}
 	return s.owned(w)
 }
