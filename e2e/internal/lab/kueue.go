@@ -71,7 +71,7 @@ func (k Kueue) Start(ctx context.Context, c *ControlPlane) (*Process, error) {
 			return nil, err
 		}
 	}
-	return p, manifests.Apply(ctx, c.Config, webhooks)
+	return p, manifests.Apply(ctx, c.Config, nil, webhooks)
 }
 
 func (c *ControlPlane) writeKueueFiles(configuration []byte) error {
@@ -88,7 +88,7 @@ func (c *ControlPlane) installCRDs(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := manifests.Apply(ctx, c.Config, crds); err != nil {
+	if err := manifests.Apply(ctx, c.Config, nil, crds); err != nil {
 		return err
 	}
 	return c.apiserver.await(ctx, func(context.Context) bool {
