@@ -13,12 +13,15 @@ import (
 	"sluice.dev/sluice/apiserver"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/registration"
+	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
 // attachment is what a Master has besides when it has a host.
 type attachment struct {
 	standby      *host.Standby
 	certificate  *registration.Certificate
+	jobs         *jobs.Scope
 	webhooks     host.Webhooks
 	registration *registration.Registration
 	// started is set once the APIs have answered through the host, and the first term has begun if it may.
@@ -67,9 +70,18 @@ func (m *Master) delegate(config *apiserver.Config) {
 }
 
 // runWebhooks lasts for the process: the host needs answers between terms too.
-func (m *Master) runWebhooks(context.Context) (runFunc, error) {
-	m.attached.webhooks = host.NoWebhooks{}
-	return nil, nil
+func (m *Master) runWebhooks(ctx context.Context) (_ runFunc, err error) {
+	names := m.config.settings.Integrations.Frameworks
+	frameworks.Missing(m.host.Client.Discovery(), names).Log(klog.FromContext(ctx))
+	if m.attached.jobs, err = jobs.NewScope(m.host, m.config.settings, frameworks.Enabled(names)); err != nil {
+		return nil, err
+	}
+	cache, err := m.newCache(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m.attached.webhooks = jobs.NewWebhooks(m.attached.jobs, cache)
+	return cache.Run, nil
 }
 
 func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {

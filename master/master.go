@@ -20,6 +20,7 @@ import (
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/sweep"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/scheduler"
@@ -152,7 +153,7 @@ func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
 
 func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	term := &term{
-		client: m.api.Client(), newCache: m.newCache, host: m.host, metrics: m.metrics,
+		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 	}
 	// A term that has started ends in its turn, and not as soon as the process is told to stop.
@@ -163,6 +164,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		part{"counters", term.startCounting},
 		part{"events", term.runEvents},
 		part{"sweeper", term.runSweeper},
+		part{"jobs", term.runJobs},
 		part{"scheduler", term.runScheduler},
 		part{"controllers", term.runControllers},
 	)
@@ -187,6 +189,7 @@ type term struct {
 	client      client.Client
 	newCache    func(context.Context) (*client.Cache, error)
 	host        *host.Host
+	jobs        *jobs.Scope
 	metrics     *metrics.Registry
 	controllers []string
 	rateLimiter config.RateLimiter
@@ -224,6 +227,15 @@ func (t *term) runSweeper(ctx context.Context) (runFunc, error) {
 		return nil, nil
 	}
 	return sweep.Start(ctx, t.host, t.client, t.cache).Run, nil
+}
+
+// runJobs comes before the scheduler, which must not admit anything until the jobs that run are charged.
+func (t *term) runJobs(ctx context.Context) (runFunc, error) {
+	if t.host == nil {
+		return nil, nil
+	}
+	reconciler, err := jobs.Config{Scope: t.jobs, RateLimiter: t.rateLimiter, Client: t.client, Cache: t.cache, Events: t.recorder}.Start(ctx)
+	return reconciler.Run, err
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {

@@ -127,8 +127,8 @@ func (o *Options) Config() (_ *Config, err error) {
 	if c.settings, c.warnings, err = config.Options(o.Settings).Load(); err != nil {
 		return nil, err
 	}
-	if c.host == nil && c.settings.Namespace != nil {
-		c.warnings = append(c.warnings, config.Warning{Setting: "namespace", Reason: "Sluice has a namespace only when it is attached to a cluster"})
+	if c.host == nil {
+		c.warnings = append(c.warnings, c.settings.NeedingHost()...)
 	}
 	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
 	if c.manifests, err = manifests.Read(o.Manifests); err != nil {

@@ -210,6 +210,7 @@ func TestBadFields(t *testing.T) {
 		{"objectRetentionPolicies: {workloads: {afterFinished: -1s}}", "workloads.afterFinished: Invalid value"},
 		{"objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: -1s}}", "workloads.afterDeactivatedByKueue: Invalid value"},
 		{"metrics: {localQueueMetrics: {localQueueSelector: {matchExpressions: [{key: a, operator: Is}]}}}", "localQueueSelector.matchExpressions[0].operator"},
+		{"managedJobsNamespaceSelector: {matchExpressions: [{key: a, operator: Is}]}", "managedJobsNamespaceSelector.matchExpressions[0].operator"},
 		{"pprofBindAddress: localhost", "pprofBindAddress: Invalid value"},
 		{"featureGates: {PartialAdmision: true}", `the nearest name is "PartialAdmission"`},
 		{"featureGates: {PartialAdmission: }", "featureGates[PartialAdmission]: Required value"},
@@ -252,8 +253,11 @@ func TestEverySettingIsKeptOrWarnedOf(t *testing.T) {
 
 func TestKueuesStockFile(t *testing.T) {
 	s, warned := mustLoad(t, kueueFile(t, "config/components/manager/controller_manager_config.yaml"))
+	assert.Subset(t, s.Integrations.Frameworks, []string{"batch/job", "pod", "jobset.x-k8s.io/jobset"})
+	assert.Len(t, s.NeedingHost(), 1)
+	s.Integrations = Default().Integrations
 	assert.Equal(t, Default(), s)
-	assert.Equal(t, []string{"clientConnection", "controller", "health", "integrations", "leaderElection", "metrics.bindAddress", "webhook"}, warned)
+	assert.Equal(t, []string{"clientConnection", "controller", "health", "leaderElection", "metrics.bindAddress", "webhook"}, warned)
 }
 
 func TestGates(t *testing.T) {

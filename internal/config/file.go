@@ -53,9 +53,9 @@ func decode(document map[string]any) (*kueueconfig.Configuration, field.ErrorLis
 	case kueueV1beta1:
 		old, errs := decodeAs[kueueconfigv1beta1.Configuration](document)
 		// Its defaults are not those of v1beta2, so they go in first.
-		namespace := old.Namespace
+		namespace, selector, integrations := old.Namespace, old.ManagedJobsNamespaceSelector, old.Integrations.DeepCopy()
 		kueueconfigv1beta1.SetDefaults_Configuration(old)
-		old.Namespace = namespace
+		old.Namespace, old.ManagedJobsNamespaceSelector, old.Integrations = namespace, selector, integrations
 		file := new(kueueconfig.Configuration)
 		if err := old.ConvertTo(file); err != nil {
 			errs = append(errs, field.InternalError(nil, err))

@@ -49,17 +49,22 @@ func validateGates(values map[string]bool, setting string) (errs field.ErrorList
 func fixedGates() map[string]bool {
 	return map[string]bool{
 		// On, as in Kueue.
-		"AdmissionFairSharing":              true,
-		"FairSharingPreemptWithinNominal":   true,
-		"FairSharingPrioritizeNonBorrowing": true,
-		"FlavorFungibility":                 true,
-		"HierarchicalCohorts":               true,
-		"LendingLimit":                      true,
-		"LocalQueueMetrics":                 true,
-		"ObjectRetentionPolicies":           true,
-		"PrioritySortingWithinCohort":       true,
-		"ReclaimablePods":                   true,
-		"RemoveFinalizersWithStrictPatch":   true,
+		"AdmissionFairSharing":                        true,
+		"AssignQueueLabelsForPods":                    true,
+		"FairSharingPreemptWithinNominal":             true,
+		"FairSharingPrioritizeNonBorrowing":           true,
+		"FlavorFungibility":                           true,
+		"HierarchicalCohorts":                         true,
+		"LendingLimit":                                true,
+		"LocalQueueDefaulting":                        true,
+		"LocalQueueMetrics":                           true,
+		"ManagedJobsNamespaceSelectorAlwaysRespected": true,
+		"ObjectRetentionPolicies":                     true,
+		"PrioritySortingWithinCohort":                 true,
+		"PropagateBatchJobLabelsToWorkload":           true,
+		"ReclaimablePods":                             true,
+		"RemoveFinalizersWithStrictPatch":             true,
+		"SanitizePodSets":                             true,
 
 		// Off, as in Kueue.
 		"AdmissionGatedBy":                      false,
@@ -99,19 +104,14 @@ func fixedGates() map[string]bool {
 		"MultiKueueRedoAdmissionOnEvictionInWorker": false,
 		"MultiKueueWaitForWorkloadAdmitted":         false,
 
-		// Nor integrations with Jobs and Pods.
-		"AssignQueueLabelsForPods":                    false,
-		"DeferRayServiceFinalizationForRedisCleanup":  false,
-		"FailureRecoveryPolicy":                       false,
-		"FastQuotaReleaseInPodIntegration":            false,
-		"LocalQueueDefaulting":                        false,
-		"ManagedJobsNamespaceSelectorAlwaysRespected": false,
-		"PropagateBatchJobLabelsToWorkload":           false,
-		"SanitizePodSets":                             false,
-		"ShortWorkloadNames":                          false,
-		"SkipFinalizersForPodsSuspendedByParent":      false,
-		"SparkApplicationIntegration":                 false,
-		"WorkloadIdentifierAnnotations":               false,
+		// Nor these ways with Jobs and Pods.
+		"DeferRayServiceFinalizationForRedisCleanup": false,
+		"FailureRecoveryPolicy":                      false,
+		"FastQuotaReleaseInPodIntegration":           false,
+		"ShortWorkloadNames":                         false,
+		"SkipFinalizersForPodsSuspendedByParent":     false,
+		"SparkApplicationIntegration":                false,
+		"WorkloadIdentifierAnnotations":              false,
 
 		// Nor these.
 		"CleanupProvisioningRequestsOnEviction": false,

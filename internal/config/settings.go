@@ -3,11 +3,13 @@ package config
 
 import (
 	"io"
+	"reflect"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	"sigs.k8s.io/yaml"
 
@@ -26,12 +28,13 @@ func Default() *Settings { return newSettings(new(kueueconfig.Configuration)) }
 
 // newSettings fills in the defaults, and keeps what Sluice acts on. The table in unused.go names the rest.
 func newSettings(file *kueueconfig.Configuration) *Settings {
-	// Kueue's default is its own namespace.
-	namespace := file.Namespace
+	// Kueue's defaults for these name its own namespace, and leave Pods out.
+	namespace, selector, integrations := file.Namespace, file.ManagedJobsNamespaceSelector, integrationsOf(file)
 	kueueconfig.SetDefaults_Configuration(file)
 	s := &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
-	s.Namespace = namespace
+	s.Namespace, s.ManagedJobsNamespaceSelector, s.Integrations = namespace, selector, integrations
+	s.ManageJobsWithoutQueueName = file.ManageJobsWithoutQueueName
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
 	// Kueue has this default only in v1beta1.
@@ -50,6 +53,32 @@ func newSettings(file *kueueconfig.Configuration) *Settings {
 		s.PprofBindAddress = file.PprofBindAddress
 	}
 	return s
+}
+
+func integrationsOf(file *kueueconfig.Configuration) *kueueconfig.Integrations {
+	given := ptr.Deref(file.Integrations, kueueconfig.Integrations{})
+	if len(given.Frameworks) == 0 {
+		given.Frameworks = []string{"batch/job", "pod", "deployment"}
+	}
+	return &kueueconfig.Integrations{Frameworks: given.Frameworks, LabelKeysToCopy: given.LabelKeysToCopy}
+}
+
+// NeedingHost warns of the settings that mean nothing to a Sluice that stands alone.
+func (s *Settings) NeedingHost() (warnings Warnings) {
+	const reason = "Sluice queues Jobs and Pods only when it is attached to a cluster"
+	if s.Namespace != nil {
+		warnings.add("namespace", "Sluice has a namespace only when it is attached to a cluster")
+	}
+	if !reflect.DeepEqual(s.Integrations, Default().Integrations) {
+		warnings.add("integrations", reason)
+	}
+	if s.ManageJobsWithoutQueueName {
+		warnings.add("manageJobsWithoutQueueName", reason)
+	}
+	if s.ManagedJobsNamespaceSelector != nil {
+		warnings.add("managedJobsNamespaceSelector", reason)
+	}
+	return warnings
 }
 
 func bothStrategies() []kueueconfig.PreemptionStrategy {

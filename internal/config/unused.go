@@ -8,19 +8,15 @@ import (
 
 // unusedSettings is all of Kueue's Configuration that newSettings leaves out, by dotted path.
 func unusedSettings() Warnings {
-	const (
-		noJobs  = "Sluice does not make Workloads from Jobs or Pods yet"
-		onePort = "it is served with the API, on --bind-address and --secure-port"
-	)
+	const onePort = "it is served with the API, on --bind-address and --secure-port"
 	return Warnings{
 		{"clientConnection", "the controllers and the scheduler run inside the server, and are not throttled; --kube-api-qps and --kube-api-burst limit requests to a host"},
 		{"controller", "Sluice's controllers have a fixed number of workers, and one cache"},
 		{"health", onePort},
-		{"integrations", noJobs},
+		{"integrations.externalFrameworks", "Sluice knows no owners but those that it has an adapter for"},
+		{"integrations.podOptions", "Kueue has dropped it too; managedJobsNamespaceSelector selects namespaces"},
 		{"internalCertManagement", "Sluice has a certificate authority of its own"},
 		{"leaderElection", "the lock on the data directory is the election"},
-		{"manageJobsWithoutQueueName", noJobs},
-		{"managedJobsNamespaceSelector", noJobs},
 		{"metrics.bindAddress", onePort},
 		{"metrics.customLabels", "Sluice's metrics have no custom labels yet"},
 		{"multiKueue", "Sluice does not send work to other clusters yet"},

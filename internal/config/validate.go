@@ -29,6 +29,7 @@ func (s *Settings) validate() field.ErrorList {
 		validateRetention(s.ObjectRetentionPolicies, field.NewPath("objectRetentionPolicies")),
 		metavalidation.ValidateLabelSelector(s.Metrics.LocalQueueMetrics.LocalQueueSelector,
 			metavalidation.LabelSelectorValidationOptions{}, field.NewPath("metrics", "localQueueMetrics", "localQueueSelector")),
+		metavalidation.ValidateLabelSelector(s.ManagedJobsNamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, field.NewPath("managedJobsNamespaceSelector")),
 		validateAddress(s.PprofBindAddress, "pprofBindAddress"),
 	)
 }

@@ -31,17 +31,3 @@ type Webhooks interface {
 
 // WebhookPath, followed by a webhook's name, is where Sluice serves it.
 const WebhookPath = "/webhooks/"
-
-// NoWebhooks asks the host for nothing.
-type NoWebhooks struct{}
-
-// List implements Webhooks.
-func (NoWebhooks) List() []Webhook { return nil }
-
-// Listen implements Webhooks.
-func (NoWebhooks) Listen(func()) {}
-
-// Review implements Webhooks.
-func (NoWebhooks) Review(_ context.Context, name string, _ *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	return &admissionv1.AdmissionResponse{Result: &metav1.Status{Message: "there is no webhook " + name}}
-}
