@@ -158,7 +158,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	}
 	// A term that has started ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, parts.end)()
+	detach := context.AfterFunc(ctx, parts.end)
 	err := parts.start(
 		part{"cache", term.runCache},
 		part{"counters", term.startCounting},
@@ -168,6 +168,9 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		part{"scheduler", term.runScheduler},
 		part{"controllers", term.runControllers},
 	)
+	if interrupted := !detach(); interrupted && err == nil {
+		err = errors.Join(ctx.Err(), parts.wait())
+	}
 	if err != nil {
 		return nil, err
 	}
