@@ -68,6 +68,8 @@ type Config struct {
 	HostCertificate dynamiccertificates.CertKeyContentProvider
 	// HostReady says why it is not ready. It takes the place of HasLeader.
 	HostReady func() error
+	// QueueCreated is called after a LocalQueue has been stored, and before its creator gets the reply.
+	QueueCreated func(*kueue.LocalQueue)
 
 	// Leader answers with the API's errors, and with 503 while HasLeader is false.
 	Leader    queuestatus.Inspector
@@ -132,6 +134,11 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		config.AdmissionControl = namespace.Lifecycle{Namespaces: byName[corev1.Resource("namespaces")].Main}
 	} else {
 		user = c.Host.User
+		byName[kueue.Resource("localqueues")].Main.AfterCreate = func(object runtime.Object, options *metav1.CreateOptions) {
+			if len(options.DryRun) == 0 {
+				c.QueueCreated(object.(*kueue.LocalQueue))
+			}
+		}
 	}
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
 		chain := server.DefaultBuildHandlerChain(precheck.Filter{

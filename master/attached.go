@@ -4,18 +4,25 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apiserver"
+	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/registration"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/frameworks"
 )
+
+// settleTimeout is well within the 34 s that a write may take.
+const settleTimeout = 10 * time.Second
 
 // attachment is what a Master has besides when it has a host.
 type attachment struct {
@@ -24,6 +31,8 @@ type attachment struct {
 	jobs         *jobs.Scope
 	webhooks     host.Webhooks
 	registration *registration.Registration
+	// cache is the one that the webhooks read.
+	cache *client.Cache
 	// started is set once the APIs have answered through the host, and the first term has begun if it may.
 	started atomic.Bool
 }
@@ -56,7 +65,8 @@ func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
 	return nil, err
 }
 
-func (m *Master) delegate(config *apiserver.Config) {
+func (m *Master) delegate(ctx context.Context, config *apiserver.Config) {
+	config.QueueCreated = func(queue *kueue.LocalQueue) { m.settleWebhooks(ctx, queue) }
 	config.Host, config.HostCertificate = m.host, m.attached.certificate
 	config.HostReady = func() error {
 		if !m.attached.started.Load() {
@@ -80,7 +90,7 @@ func (m *Master) runWebhooks(ctx context.Context) (_ runFunc, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.attached.webhooks = jobs.NewWebhooks(m.attached.jobs, cache)
+	m.attached.cache, m.attached.webhooks = cache, jobs.NewWebhooks(m.attached.jobs, cache)
 	return cache.Run, nil
 }
 
@@ -95,6 +105,23 @@ func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {
 	}
 	m.api.Open()
 	return nil, nil
+}
+
+// settleWebhooks holds up the creator of a LocalQueue, which can add its namespace to the webhooks.
+// Otherwise a Job further down in the same file would come before the host knew.
+func (m *Master) settleWebhooks(ctx context.Context, queue *kueue.LocalQueue) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) {
+		cached := m.attached.cache.Lookup(client.KeyOf(queue))
+		return cached != nil && cached.GetUID() == queue.UID, nil
+	})
+	if err == nil {
+		err = m.attached.registration.Settle(ctx)
+	}
+	if err != nil {
+		klog.FromContext(ctx).Error(err, "Could not confirm that the webhooks cover a new LocalQueue", "localQueue", klog.KObj(queue))
+	}
 }
 
 func (m *Master) runRegistration(ctx context.Context) (runFunc, error) {

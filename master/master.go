@@ -109,7 +109,7 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics, Store: m.store, Listener: listener,
 	}
 	if m.host != nil {
-		m.delegate(&config)
+		m.delegate(ctx, &config)
 	} else if err := m.identify(ctx, &config); err != nil {
 		return nil, err
 	}

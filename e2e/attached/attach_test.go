@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -314,4 +315,27 @@ spec:
 	// A controller's write takes no HTTP request, and passes the webhook all the same.
 	c.Kubectl("patch", "workloadpriorityclass", c.namespace, "--type", "merge", "--patch", `{"value": 2}`)
 	c.Await("workload/w", "{.spec.priority} by {.metadata.annotations.writer}", "2 by system:serviceaccount:sluice-system:sluice in v1beta1")
+}
+
+func TestAttachedWebhooksKeepUp(t *testing.T) {
+	c, ctx := sharedCluster(t), t.Context()
+	queue := &kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Name: "default"}, Spec: kueue.LocalQueueSpec{ClusterQueue: "none"}}
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "unlabelled"}, Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: directedPodSpec("10m")}}}
+	isHeld := func(t require.TestingT) bool {
+		created, err := c.kube.BatchV1().Jobs(c.namespace).Create(ctx, job, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		require.NoError(t, err)
+		return *created.Spec.Suspend
+	}
+	for range 3 {
+		_, err := c.kueue.LocalQueues(c.namespace).Create(ctx, queue, metav1.CreateOptions{})
+		require.NoError(t, err)
+		require.True(t, isHeld(t), "the very next Job is queued")
+		require.NoError(t, c.kueue.LocalQueues(c.namespace).Delete(ctx, queue.Name, metav1.DeleteOptions{}))
+		c.eventually(func(t *assert.CollectT) {
+			assert.False(t, isHeld(t))
+			configuration, err := c.kube.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, host.Name, metav1.GetOptions{})
+			require.NoError(t, err)
+			assert.NotContains(t, configuration.String(), c.namespace)
+		})
+	}
 }

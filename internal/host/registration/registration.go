@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,12 +49,16 @@ type Config struct {
 	Webhooks host.Webhooks
 }
 
-// Registration is used in the order of its methods: EnforceWebhooks, PublishAPIs, Run.
+// Registration is started in three steps: EnforceWebhooks, PublishAPIs, Run.
 type Registration struct {
 	Config
 	started string
 	changed host.Signal
 	watched []cache.Store
+	// applying keeps an older list of webhooks from being written over a newer one.
+	applying sync.Mutex
+	// proved is the digest of the webhooks that were last seen to be in force.
+	proved atomic.Value
 }
 
 // New changes nothing on the host.
@@ -71,22 +77,47 @@ func (r *Registration) EnforceWebhooks(ctx context.Context) error {
 			return err
 		}
 	}
-	bundle := r.Certificate.bundle()
-	set, err := r.webhookSet(bundle)
-	if err != nil {
+	// An object that the host refuses is an error at once.
+	if _, err := r.applyWebhooks(ctx); err != nil {
 		return err
 	}
-	objects := slices.Concat(set.objects(), r.service(), []client.Object{r.caConfigMap(bundle)})
-	if err := r.apply(ctx, objects); err != nil {
+	return r.Settle(ctx)
+}
+
+// Settle returns once the webhooks that are listed now, or later ones, have been seen to be in force.
+func (r *Registration) Settle(ctx context.Context) error {
+	if set, err := r.webhookSet(); err != nil || r.proved.Load() == set.digest {
 		return err
 	}
 	return await(ctx, "the host to call the webhooks", func(ctx context.Context) error {
-		if err := r.prove(ctx, set, bundle); err != nil {
-			// An earlier Sluice that is about to give way may have undone something.
-			return errors.Join(err, r.apply(ctx, objects))
+		set, err := r.applyWebhooks(ctx)
+		if err == nil {
+			err = r.prove(ctx, set)
 		}
-		return nil
+		if err == nil {
+			r.proved.Store(set.digest)
+		}
+		return err
 	})
+}
+
+// applyWebhooks applies all but the APIServices.
+func (r *Registration) applyWebhooks(ctx context.Context) (webhookSet, error) {
+	r.applying.Lock()
+	defer r.applying.Unlock()
+	set, err := r.webhookSet()
+	if err != nil {
+		return set, err
+	}
+	if r.proved.Load() != set.digest {
+		r.proved.Store("")
+	}
+	return set, r.apply(ctx, r.webhookObjects(set))
+}
+
+// webhookObjects starts with those that say which Sluice wrote them, so that an earlier one gives way first.
+func (r *Registration) webhookObjects(set webhookSet) []client.Object {
+	return slices.Concat([]client.Object{set.mutating, set.validating}, r.service(), []client.Object{r.caConfigMap(set.bundle)})
 }
 
 // PublishAPIs returns once they answer through the host. It then watches the registration until ctx ends.
@@ -97,11 +128,11 @@ func (r *Registration) PublishAPIs(ctx context.Context) error {
 	if err := r.withdrawOthers(ctx); err != nil {
 		return err
 	}
-	objects, err := r.objects()
+	set, err := r.webhookSet()
 	if err != nil {
 		return err
 	}
-	for _, object := range objects {
+	for _, object := range slices.Concat(r.webhookObjects(set), r.apiServices(set.bundle)) {
 		store, err := r.Host.Watch(ctx, host.ResourceOf(object), object.GetNamespace(), object.GetName(), r.changed.Raise)
 		if err != nil {
 			return err
@@ -155,11 +186,11 @@ func (r *Registration) Run(ctx context.Context) error {
 
 // maintain returns when the authority's rotation needs it next.
 func (r *Registration) maintain(ctx context.Context) (due time.Time, _ error) {
-	objects, err := r.objects()
+	set, err := r.applyWebhooks(ctx)
 	if err != nil {
 		return due, err
 	}
-	if err := r.apply(ctx, objects); err != nil {
+	if err := r.apply(ctx, r.apiServices(set.bundle)); err != nil {
 		return due, err
 	}
 	if due = r.Certificate.published(time.Now()); time.Now().Before(due) {
@@ -178,16 +209,6 @@ func (r *Registration) laterStart() string {
 		}
 	}
 	return ""
-}
-
-// objects has the webhooks before the APIServices.
-func (r *Registration) objects() ([]client.Object, error) {
-	bundle := r.Certificate.bundle()
-	set, err := r.webhookSet(bundle)
-	if err != nil {
-		return nil, err
-	}
-	return slices.Concat(set.objects(), r.service(), []client.Object{r.caConfigMap(bundle)}, r.apiServices(bundle)), nil
 }
 
 func (r *Registration) apply(ctx context.Context, objects []client.Object) error {
@@ -209,7 +230,7 @@ func await(ctx context.Context, what string, check func(context.Context) error) 
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return errors.Join(ctx.Err(), err)
 		case time.Since(start) > patience:
 			return fmt.Errorf("waited %s for %s: %w", patience, what, err)
 		case time.Since(complained) > complaintInterval:

@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -33,14 +32,13 @@ const (
 // webhookSet is what should be in force at one moment.
 type webhookSet struct {
 	digest     string
+	bundle     []byte
 	mutating   *admissionregistrationv1.MutatingWebhookConfiguration
 	validating *admissionregistrationv1.ValidatingWebhookConfiguration
 }
 
-func (s webhookSet) objects() []client.Object { return []client.Object{s.mutating, s.validating} }
-
-func (r *Registration) webhookSet(bundle []byte) (webhookSet, error) {
-	listed := r.Webhooks.List()
+func (r *Registration) webhookSet() (webhookSet, error) {
+	listed, bundle := r.Webhooks.List(), r.Certificate.bundle()
 	content, err := json.Marshal([]any{listed, bundle, r.started})
 	if err != nil {
 		return webhookSet{}, err
@@ -49,6 +47,7 @@ func (r *Registration) webhookSet(bundle []byte) (webhookSet, error) {
 	meta.Annotations = map[string]string{startedAnnotation: r.started}
 	s := webhookSet{
 		digest:     fmt.Sprintf("%.16x", sha256.Sum256(content)),
+		bundle:     bundle,
 		mutating:   &admissionregistrationv1.MutatingWebhookConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "MutatingWebhookConfiguration"}, ObjectMeta: meta},
 		validating: &admissionregistrationv1.ValidatingWebhookConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ValidatingWebhookConfiguration"}, ObjectMeta: meta},
 	}
@@ -117,7 +116,7 @@ func (w *warnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, t
 }
 
 // prove returns nil if a set is in force.
-func (r *Registration) prove(ctx context.Context, set webhookSet, bundle []byte) error {
+func (r *Registration) prove(ctx context.Context, set webhookSet) error {
 	var answers warnings
 	config := rest.CopyConfig(r.Host.Config)
 	config.WarningHandlerWithContext = &answers
@@ -125,7 +124,7 @@ func (r *Registration) prove(ctx context.Context, set webhookSet, bundle []byte)
 	if err != nil {
 		return err
 	}
-	object := r.apiService(r.Versions[0], bundle)
+	object := r.apiService(r.Versions[0], set.bundle)
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{probeLabel: set.digest}))
 	if err := host.Apply(ctx, listening, object, metav1.DryRunAll); err != nil {
 		return fmt.Errorf("dry run of %w", err)
