@@ -49,14 +49,6 @@ func ownNamespaces(h *host.Host) string {
 	return ""
 }
 
-// aHost is for a controller of resources that only a cluster has.
-func aHost(h *host.Host) string {
-	if h == nil {
-		return "it needs a cluster, and Sluice stands alone"
-	}
-	return ""
-}
-
 func table() []controller {
 	return []controller{
 		{"admissioncheck", admissioncheck.Start, nothing},
@@ -115,7 +107,7 @@ type Config struct {
 
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
-	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Host: c.Host}
+	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues}
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)

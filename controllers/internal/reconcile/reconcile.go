@@ -14,7 +14,6 @@ import (
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
-	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
 )
 
@@ -28,8 +27,6 @@ type Env struct {
 	Cache    *client.Cache
 	Events   *events.Recorder
 	Queues   queuestatus.Source
-	// Host is nil when Sluice stands alone.
-	Host *host.Host
 }
 
 // Func brings one object to where it should be. After an error it is called again, later.
