@@ -17,7 +17,12 @@ func (s situation) isAhead() bool {
 	if s.record == nil || !s.isManaged() || s.Deleted || s.Outcome != nil {
 		return false
 	}
-	return !s.record.isFor(s.w) || !NewRecord(s.w).AdmittedAt.Equal(&s.record.AdmittedAt)
+	return !s.isInRun() || s.w.Spec.QueueName == "" && s.Lead.GetLabels()[QueueLabel] != ""
+}
+
+// isInRun reports whether the Workload has the very admission that the record is of.
+func (s situation) isInRun() bool {
+	return s.record.isFor(s.w) && NewRecord(s.w).AdmittedAt.Equal(&s.record.AdmittedAt)
 }
 
 // doubt takes back a reservation that the job does not use. The store is behind, so the job may have been
@@ -39,7 +44,7 @@ func readopt(s situation) (plan, bool) {
 }
 
 // correct brings the Workload in line with the job's record. A spec cannot change under a reservation, nor
-// together with a status, so this can take three steps.
+// together with a status, so this takes several steps.
 func correct(s situation) (plan, bool) {
 	if !s.isAhead() {
 		return plan{}, false
@@ -58,18 +63,29 @@ func (s situation) correction() plan {
 		if p, taken := s.claim(); taken {
 			return p
 		}
+		if s.mode == leading {
+			// The scheduler is at work. It leaves a Workload without a queue alone, and one can be named later.
+			spec.QueueName = ""
+		}
 		return plan{verb: createWorkload, workload: s.newWorkload(spec)}
-	case s.w.DeletionTimestamp != nil:
+	case s.w.DeletionTimestamp != nil && !s.isInRun():
 		return withoutFinalizer(s.w)
-	case s.w.Status.Admission != nil || len(s.w.Status.Conditions)+len(s.w.Status.ReclaimablePods)+len(s.w.Status.AdmissionChecks) > 0:
-		return reset(s.w)
 	}
 	w := s.owned(s.w)
-	if !sameCost(&spec, &w.Spec) || spec.QueueName != w.Spec.QueueName || !ptr.Deref(w.Spec.Active, true) || !ptr.Equal(spec.Priority, w.Spec.Priority) || len(w.Finalizers) > len(s.w.Finalizers) {
+	fits := sameCost(&spec, &w.Spec) && (w.Spec.QueueName == "" || w.Spec.QueueName == spec.QueueName) &&
+		ptr.Deref(w.Spec.Active, true) && ptr.Equal(spec.Priority, w.Spec.Priority) && len(w.Finalizers) == len(s.w.Finalizers)
+	switch {
+	case s.isInRun():
+		w = workload.Edit(s.w)
+		w.Spec.QueueName = spec.QueueName
+		return plan{verb: writeWorkload, workload: w}
+	case w.Status.Admission != nil || !fits && len(w.Status.Conditions)+len(w.Status.ReclaimablePods)+len(w.Status.AdmissionChecks) > 0:
+		return reset(s.w)
+	case !fits:
 		w.Spec = spec
 		return plan{verb: writeWorkload, workload: w}
 	}
-	w.Status.Admission, w.Status.AccumulatedPastExecutionTimeSeconds = &s.record.Admission, s.record.EarlierSeconds
+	w.Status = kueue.WorkloadStatus{Admission: &s.record.Admission, AccumulatedPastExecutionTimeSeconds: s.record.EarlierSeconds, SchedulingStats: w.Status.SchedulingStats}
 	workload.SetReserved(w, s.record.AdmittedAt.Time)
 	if s.settings.WaitForPodsReady != nil && !s.Ready {
 		// Its time to start may be long past, and it may have been ready since.

@@ -152,6 +152,16 @@ func TestRecoveryKeepsWhatIsCurrent(t *testing.T) {
 	assert.Empty(t, w.Recover(), "an eviction of this run stands")
 }
 
+func TestAnAbsenceStopsNothing(t *testing.T) {
+	w := running(t)
+	truth := w.workload()
+	w.Workloads = nil
+	assert.Equal(t, []string{"create live", "status live", "write live"}, w.Lead(), "the queue is named last")
+	assert.Equal(t, truth.Spec.QueueName, w.workload().Spec.QueueName)
+	assert.Equal(t, truth.Status.Admission, w.workload().Status.Admission)
+	assert.Empty(t, w.Lead())
+}
+
 func TestAJobStoppedSinceTheCopyDoesNotStart(t *testing.T) {
 	w := running(t)
 	old := w.workload().DeepCopy()

@@ -44,7 +44,9 @@ func (w *World) settle(m mode) (steps []string) {
 		if p.verb == leave {
 			break
 		}
-		w.carryOut(p)
+		if w.carryOut(p); p.adopts {
+			m = recovering
+		}
 		steps = append(steps, fmt.Sprint([]string{"", "create", "write", "status", "delete", "edit"}[p.verb], []string{"", " live", " live+pods"}[p.proof]))
 	}
 	return steps

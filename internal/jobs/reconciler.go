@@ -231,7 +231,7 @@ func (r *Reconciler) step(ctx context.Context, k key, m mode, yield func()) (pla
 	yield()
 	confirmed, err := r.liveStep(ctx, k, m, p.proof)
 	// The caches may be all that was wrong, but recovery is not over until they are right.
-	confirmed.unsettled = confirmed.verb == leave && confirmed.obstacle == nil && p.verb != leave
+	confirmed.unsettled = confirmed.verb == leave && confirmed.obstacle == nil && (p.verb != leave || p.adopts)
 	return confirmed, err
 }
 
