@@ -296,6 +296,7 @@ func TestJobSizes(t *testing.T) {
 
 	// An orphaned Workload stays, without its quota.
 	c.Kubectl("delete", "job/indexed", "--cascade=orphan", "--wait=false")
+	c.awaitJobWorkload(indexed, hasCondition(kueue.WorkloadFinished))
 	c.awaitRunning("job-name=edited", 3)
 }
 
