@@ -31,7 +31,7 @@ func registration(namespace string) []admin.Ref {
 		admin.Ref{Kind: corev1.SchemeGroupVersion.WithKind("Service"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: corev1.SchemeGroupVersion.WithKind("Endpoints"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), Namespace: namespace, Name: host.Name},
-		admin.Ref{Kind: admin.ConfigMap, Namespace: namespace, Name: host.Name + "-ca"},
+		admin.Ref{Kind: admin.ConfigMap, Namespace: namespace, Name: host.CAConfigMap},
 	)
 }
 

@@ -11,15 +11,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/admin"
 	"sluice.dev/sluice/internal/jobs"
 )
 
 // releasePatch leaves other gates and finalizers, whenever they were added.
+// A Pod that was migrated also has the gate of Kueue's topology-aware scheduling.
 const releasePatch = `{
 	"metadata": {"$deleteFromPrimitiveList/finalizers": ["` + jobs.PodFinalizer + `"]},
-	"spec": {"schedulingGates": [{"$patch": "delete", "name": "` + jobs.SchedulingGate + `"}]}
+	"spec": {"schedulingGates": [
+		{"$patch": "delete", "name": "` + jobs.SchedulingGate + `"},
+		{"$patch": "delete", "name": "` + kueue.TopologySchedulingGate + `"}
+	]}
 }`
 
 func isGated(pod *unstructured.Unstructured) bool {
