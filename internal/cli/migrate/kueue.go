@@ -93,7 +93,7 @@ func (m *migration) objectsOf(ctx context.Context, crd *unstructured.Unstructure
 // stopKueue must succeed before any Workload is deleted: Kueue stops the work of one that goes.
 func (m *migration) stopKueue(ctx context.Context) error {
 	if err := m.convertStored(ctx); err != nil {
-		return err
+		return fmt.Errorf("storing older objects as %s, for which Kueue has to run: %w", kueue.GroupVersion.Version, err)
 	}
 	for _, deployment := range m.kueue.deployments {
 		ref := deploymentRef(&deployment)
