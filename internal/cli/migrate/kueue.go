@@ -97,7 +97,8 @@ func (m *migration) stopKueue(ctx context.Context) error {
 	}
 	for _, deployment := range m.kueue.deployments {
 		ref := deploymentRef(&deployment)
-		if err := m.patch(ctx, ref, map[string]any{"spec": map[string]any{"replicas": 0}}); err != nil {
+		// Unlike a write to the Deployment itself, this is not sent to Kueue's webhook, which may be dead by now.
+		if err := m.patch(ctx, ref, map[string]any{"spec": map[string]any{"replicas": 0}}, "scale"); err != nil {
 			return err
 		}
 		if err := m.Await(ctx, ref.String()+" to stop", func(ctx context.Context) error { return m.hasStopped(ctx, &deployment) }); err != nil {
