@@ -2,6 +2,7 @@ package uninstall
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,14 +19,19 @@ import (
 )
 
 // releasePatch leaves other gates and finalizers, whenever they were added.
-// A Pod that was migrated also has the gate of Kueue's topology-aware scheduling.
-const releasePatch = `{
-	"metadata": {"$deleteFromPrimitiveList/finalizers": ["` + jobs.PodFinalizer + `"]},
-	"spec": {"schedulingGates": [
-		{"$patch": "delete", "name": "` + jobs.SchedulingGate + `"},
-		{"$patch": "delete", "name": "` + kueue.TopologySchedulingGate + `"}
-	]}
-}`
+func releasePatch(pod *unstructured.Unstructured) ([]byte, error) {
+	metadata := map[string]any{"$deleteFromPrimitiveList/finalizers": []string{jobs.PodFinalizer}}
+	patch := map[string]any{"metadata": metadata}
+	if isGated(pod) {
+		// A Sluice that comes back would stop a Pod that has its label and runs without admission.
+		metadata["labels"] = map[string]any{jobs.ManagedLabel: nil}
+		// One that was migrated also has the gate of Kueue's topology-aware scheduling.
+		patch["spec"] = map[string]any{"schedulingGates": []map[string]string{
+			{"$patch": "delete", "name": jobs.SchedulingGate}, {"$patch": "delete", "name": kueue.TopologySchedulingGate},
+		}}
+	}
+	return json.Marshal(patch)
+}
 
 func isGated(pod *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(admin.Items(pod, "spec", "schedulingGates"), func(gate *unstructured.Unstructured) bool {
@@ -64,7 +70,10 @@ func (r removal) releasePods(ctx context.Context) error {
 	}
 	return errors.Join(fmt.Errorf("%d were still held", len(pods)), admin.Each(pods, func(pod *unstructured.Unstructured) error {
 		ref := admin.RefTo(pod)
-		_, err := r.For(ref).Patch(ctx, ref.Name, types.StrategicMergePatchType, []byte(releasePatch), metav1.PatchOptions{})
+		patch, err := releasePatch(pod)
+		if err == nil {
+			_, err = r.For(ref).Patch(ctx, ref.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+		}
 		return admin.Failure("letting go of", ref, err)
 	}))
 }
