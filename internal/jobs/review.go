@@ -138,7 +138,8 @@ func (h *Webhooks) guard(ctx context.Context, r review) error {
 		return r.refusal(errs)
 	}
 	subject := r.object
-	if wasManaged {
+	// A child that is given the marker would be taken for one that Sluice has queued.
+	if wasManaged && !r.adapter.Kind().marks(r.object) {
 		subject = r.old
 	}
 	if above, err := h.ancestryOf(ctx, r.adapter.Kind(), r.namespace, subject); err != nil || above.managed != nil {
