@@ -24,7 +24,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newConfigCommand(), migrate.NewCommand(), uninstall.NewCommand())
+	root.AddCommand(newServeCommand(), newConfigCommand(), migrate.NewCommand(), uninstall.NewCommand(), newVersionCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		return 1

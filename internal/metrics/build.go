@@ -2,31 +2,21 @@ package metrics
 
 import (
 	"runtime"
-	"runtime/debug"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"sluice.dev/sluice/internal/build"
 )
 
 // buildInfo gives the version of Kueue whose API Sluice speaks, and Sluice's own commit.
 func buildInfo() prometheus.Collector {
+	info := build.Read()
 	labels := prometheus.Labels{
-		"git_version": "", "git_commit": "", "build_date": "",
-		"go_version": runtime.Version(), "compiler": runtime.Compiler, "platform": runtime.GOOS + "/" + runtime.GOARCH,
+		"git_version": "", "git_commit": info.Commit, "build_date": info.CommitTime,
+		"go_version": runtime.Version(), "compiler": runtime.Compiler, "platform": build.Platform,
 	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range build.Deps {
-			if module.Path == "sigs.k8s.io/kueue" {
-				labels["git_version"] = module.Version + "+sluice"
-			}
-		}
-		for _, setting := range build.Settings {
-			switch setting.Key {
-			case "vcs.revision":
-				labels["git_commit"] = setting.Value
-			case "vcs.time":
-				labels["build_date"] = setting.Value
-			}
-		}
+	if info.Kueue != "" {
+		labels["git_version"] = info.Kueue + "+sluice"
 	}
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "kueue_build_info", Help: "Always 1. The labels describe this build of Sluice.", ConstLabels: labels,
