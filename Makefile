@@ -85,3 +85,5 @@ bin/lab/kueue:
 bin/kubernetes-$(OLDEST_KUBERNETES):
 	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or copy the servers of Kubernetes $(OLDEST_KUBERNETES) to $@/bin" >&2; exit 1; }
 	micromamba create -y -q -p $(CURDIR)/$@ -c conda-forge kubernetes-server=$(OLDEST_KUBERNETES) || { rm -rf $@; exit 1; }
+
+include deploy/deploy.mk

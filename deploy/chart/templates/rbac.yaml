@@ -1,0 +1,500 @@
+{{/* Generated from hack/rbac by `make manifest`. Do not edit. */ -}}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice
+rules:
+- apiGroups:
+  - apiregistration.k8s.io
+  resourceNames:
+  - v1beta2.kueue.x-k8s.io
+  - v1beta1.kueue.x-k8s.io
+  - v1beta2.visibility.kueue.x-k8s.io
+  - v1beta1.visibility.kueue.x-k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - extension-apiserver-authentication
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingadmissionpolicies
+  - mutatingadmissionpolicybindings
+  - mutatingwebhookconfigurations
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - limitranges
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - node.k8s.io
+  resources:
+  - runtimeclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - get
+  - create
+  - update
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - batch
+  resources:
+  - jobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice
+  resources:
+  - services
+  - endpoints
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - discovery.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - endpointslices
+  verbs:
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice-ca
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice-migration
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: sluice
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+  name: sluice-view
+rules:
+- apiGroups:
+  - kueue.x-k8s.io
+  resources:
+  - localqueues
+  - localqueues/status
+  - workloads
+  - workloads/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - visibility.kueue.x-k8s.io
+  resources:
+  - localqueues/pendingworkloads
+  verbs:
+  - get
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-uninstall
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-uninstall
+rules:
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-view
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - apiregistration.k8s.io
+  resourceNames:
+  - v1beta2.kueue.x-k8s.io
+  - v1beta1.kueue.x-k8s.io
+  - v1beta2.visibility.kueue.x-k8s.io
+  - v1beta1.visibility.kueue.x-k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-uninstall
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-uninstall
+subjects:
+- kind: ServiceAccount
+  name: sluice-uninstall
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-uninstall
+  namespace: {{ quote .Release.Namespace }}
+rules:
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - rolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - roles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice
+  resources:
+  - services
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice
+  resources:
+  - endpoints
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - discovery.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice-ca
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice-migration
+  resources:
+  - configmaps
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  annotations:
+    helm.sh/hook: pre-delete
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-uninstall
+  namespace: {{ quote .Release.Namespace }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: sluice-uninstall
+subjects:
+- kind: ServiceAccount
+  name: sluice-uninstall
+  namespace: {{ quote .Release.Namespace }}

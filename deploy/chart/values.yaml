@@ -1,0 +1,38 @@
+image:
+  # No registry has this image. Load the one that `make image` writes, or push it to a registry of yours.
+  repository: localhost/sluice
+  # Empty for the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+persistence:
+  # Empty for the cluster's default. Kubernetes lets no upgrade change it.
+  storageClass: ""
+  size: 2Gi
+
+# The fields of a Configuration, without apiVersion and kind. A change restarts the pod.
+config: {}
+# More flags for `sluice serve`, such as -v=2.
+extraArgs: []
+
+# Enough for about 3,000 Workloads. There is no limit, because a server that is killed for its memory needs as much again.
+resources:
+  requests:
+    cpu: 250m
+    memory: 512Mi
+
+# While Sluice is away, no queued work starts and no namespace finishes its deletion.
+priorityClassName: system-cluster-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+podAnnotations: {}
+
+metrics:
+  podMonitor:
+    # A PodMonitor for the Prometheus Operator, and a token that may read /metrics and nothing else.
+    enabled: false
+    # For Prometheus's podMonitorSelector.
+    labels: {}
+    interval: 30s
