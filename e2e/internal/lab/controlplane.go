@@ -25,6 +25,9 @@ var controllers = []string{
 	"clusterrole-aggregation-controller", "endpointslice-mirroring-controller",
 }
 
+// PodsServer is the address of the Service `kubernetes` in a control plane that is for pods.
+const PodsServer = "10.96.0.1"
+
 // Kubernetes says which programs make a control plane, and how they run.
 type Kubernetes struct {
 	// Programs is the directory of kube-apiserver, kube-controller-manager and kube-scheduler.
@@ -32,6 +35,9 @@ type Kubernetes struct {
 	// Etcd is the path of that program.
 	Etcd                      string
 	EtcdFlags, APIServerFlags []string
+	// ForPods serves pods that really run: every controller is on, and they get tokens and find the API at
+	// PodsServer. It listens on port 443 of all addresses, so it is only for a network namespace of the caller's own.
+	ForPods bool
 }
 
 // ControlPlane is etcd and kube-apiserver, with RBAC and aggregation, and what has been started beside them.
@@ -42,6 +48,7 @@ type ControlPlane struct {
 	Config     *rest.Config
 
 	programs, dir, server string
+	forPods               bool
 	authority             *pki.Authority
 	bundle                []byte
 	serving               pki.Pair
@@ -51,7 +58,7 @@ type ControlPlane struct {
 
 // Start runs etcd and kube-apiserver, with their files in dir. They are killed when ctx ends.
 func (k Kubernetes) Start(ctx context.Context, dir string) (*ControlPlane, error) {
-	c := &ControlPlane{programs: k.Programs, dir: dir}
+	c := &ControlPlane{programs: k.Programs, dir: dir, forPods: k.ForPods}
 	if err := c.startServers(ctx, k); err != nil {
 		c.Stop()
 		return nil, err
@@ -65,6 +72,10 @@ func (c *ControlPlane) startServers(ctx context.Context, k Kubernetes) error {
 		return err
 	}
 	port, etcd, peer := fmt.Sprint(ports[0]), loopback(ports[1]), loopback(ports[2])
+	network := []string{"--bind-address", "127.0.0.1", "--service-cluster-ip-range", "127.77.0.0/24", "--disable-admission-plugins", "ServiceAccount"}
+	if k.ForPods {
+		port, network = "443", []string{"--bind-address", "0.0.0.0", "--service-cluster-ip-range", PodsServer + "/24"}
+	}
 	c.server = "https://127.0.0.1:" + port
 	if err := c.writeCertificates(); err != nil {
 		return err
@@ -86,17 +97,16 @@ func (c *ControlPlane) startServers(ctx context.Context, k Kubernetes) error {
 	if err != nil {
 		return err
 	}
-	c.apiserver, err = c.start(ctx, c.program("kube-apiserver"), answers(admin, c.server+"/readyz"), append([]string{
-		"--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1", "--secure-port", port,
-		"--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.77.0.0/24",
-		"--authorization-mode", "RBAC", "--disable-admission-plugins", "ServiceAccount", "--client-ca-file", c.path("ca.crt"),
+	c.apiserver, err = c.start(ctx, c.program("kube-apiserver"), answers(admin, c.server+"/readyz"), slices.Concat(network, []string{
+		"--etcd-servers", etcd, "--advertise-address", "127.0.0.1", "--secure-port", port,
+		"--endpoint-reconciler-type", "none", "--authorization-mode", "RBAC", "--client-ca-file", c.path("ca.crt"),
 		"--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"), "--service-account-issuer", "https://localhost",
 		"--service-account-key-file", c.path("tls.crt"), "--service-account-signing-key-file", c.path("tls.key"),
 		"--proxy-client-cert-file", c.path("proxy.crt"), "--proxy-client-key-file", c.path("proxy.key"),
 		"--requestheader-client-ca-file", c.path("proxy-ca.crt"), "--requestheader-allowed-names", "front-proxy",
 		"--requestheader-username-headers", "X-Remote-User", "--requestheader-group-headers", "X-Remote-Group",
 		"--requestheader-extra-headers-prefix", "X-Remote-Extra-",
-	}, k.APIServerFlags...)...)
+	}, k.APIServerFlags)...)
 	return err
 }
 
@@ -107,7 +117,11 @@ func (c *ControlPlane) StartControllers(ctx context.Context) (err error) {
 		c.manager.Kill()
 		c.processes = slices.DeleteFunc(c.processes, func(p *Process) bool { return p == c.manager })
 	}
-	c.manager, err = c.startComponent(ctx, "kube-controller-manager", "--use-service-account-credentials", "--controllers", strings.Join(controllers, ","))
+	flags := []string{"--controllers", strings.Join(controllers, ",")}
+	if c.forPods {
+		flags = []string{"--root-ca-file", c.path("ca.crt"), "--service-account-private-key-file", c.path("tls.key")}
+	}
+	c.manager, err = c.startComponent(ctx, "kube-controller-manager", append(flags, "--use-service-account-credentials")...)
 	return err
 }
 
@@ -136,6 +150,12 @@ func (c *ControlPlane) startComponent(ctx context.Context, name string, flags ..
 		"--kubeconfig", kubeconfig, "--leader-elect=false", "--kube-api-qps", "500", "--kube-api-burst", "1000",
 		"--bind-address", "127.0.0.1", "--secure-port", port, "--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"),
 	}, flags...)...)
+}
+
+// StartProgram runs another program until Stop, and waits until it is ready.
+func (c *ControlPlane) StartProgram(ctx context.Context, program string, ready func(context.Context) bool, args ...string) error {
+	_, err := c.start(ctx, program, ready, args...)
+	return err
 }
 
 // PIDs are those of all its programs.
@@ -179,7 +199,7 @@ func (c *ControlPlane) writeCertificates() (err error) {
 	if err != nil {
 		return err
 	}
-	if c.serving, err = c.authority.Server([]string{"127.0.0.1"}); err != nil {
+	if c.serving, err = c.authority.Server([]string{"127.0.0.1", PodsServer}); err != nil {
 		return err
 	}
 	return writeFiles(c.dir, map[string][]byte{
