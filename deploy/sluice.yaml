@@ -177,6 +177,7 @@ rules:
   - list
   - watch
   - patch
+  - delete
 - apiGroups:
   - batch
   resources:

@@ -1,10 +1,12 @@
 package node
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"runtime"
 	"syscall"
 	"testing"
@@ -26,7 +28,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	if err := runInNamespaces(); err != nil {
-		fmt.Fprintln(os.Stderr, "running in new namespaces, which needs root:", err)
+		fmt.Fprintln(os.Stderr, "the tests in their namespaces:", err)
 		os.Exit(1)
 	}
 }
@@ -41,10 +43,13 @@ func runInNamespaces() error {
 	}
 	defer os.RemoveAll(dir)
 
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
 	// Pdeathsig is sent when the thread that started the child ends.
 	runtime.LockOSThread()
 	sameIDs := []syscall.SysProcIDMap{{Size: 1 << 16}}
-	tests := exec.Command("/proc/self/exe", os.Args[1:]...) //nolint:noctx // No test has begun.
+	tests := exec.CommandContext(ctx, "/proc/self/exe", os.Args[1:]...)
 	tests.Env = append(os.Environ(), dirVariable+"="+dir)
 	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
 	tests.SysProcAttr = &syscall.SysProcAttr{

@@ -139,6 +139,7 @@ rules:
   - list
   - watch
   - patch
+  - delete
 - apiGroups:
   - batch
   resources:
