@@ -37,7 +37,7 @@ func TestEventsAreCountedAndExpire(t *testing.T) {
 	resource, err := registry.New(backend, event.Shape(3*time.Second), event.Rules())
 	require.NoError(t, err)
 	defer resource.Main.Destroy()
-	recorder := events.NewRecorder(inprocess.NewClient([]*registry.Resource{resource}, scheme, admission.NewChainHandler()))
+	recorder := events.NewRecorder(inprocess.NewClient([]*registry.Resource{resource}, scheme, inprocess.Admission{Chain: admission.NewChainHandler()}))
 	running.Go(func() { assert.NoError(t, recorder.Run(ctx)) })
 
 	stored := func() []corev1.Event {
