@@ -14,7 +14,7 @@ ifeq ($(shell command -v go),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl/)
 endif
 
-.PHONY: run test lint generate verify-generated bench lab bin/sluice
+.PHONY: run test test-kueuectl lint generate verify-generated bench lab bin/sluice
 .DELETE_ON_ERROR:
 
 run: bin/sluice
@@ -24,6 +24,9 @@ run: bin/sluice
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
 test: bin/kubectl
 	go test -count 1 -timeout 20m ./...
+
+test-kueuectl: bin/kubectl bin/lab/kueuectl
+	go test -count 1 ./e2e -run Kueuectl -kueuectl $(CURDIR)/bin/lab/kueuectl
 
 lint: bin/golangci-lint
 	go vet ./...
@@ -67,8 +70,8 @@ endef
 bin/lab/etcd:
 	$(call build-alone,go.etcd.io/etcd/server/v3,$(ETCD_VERSION))
 
-bin/lab/kueue:
-	$(call build-alone,sigs.k8s.io/kueue/cmd/kueue,$(KUEUE_VERSION))
+bin/lab/kueue bin/lab/kueuectl:
+	$(call build-alone,sigs.k8s.io/kueue/cmd/$(@F),$(KUEUE_VERSION))
 
 bin/lab/kube-apiserver:
 	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or copy a kube-apiserver $(KUBERNETES_VERSION) to $@" >&2; exit 1; }
