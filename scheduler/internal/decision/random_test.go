@@ -62,7 +62,7 @@ func TestInvariants(t *testing.T) {
 }
 
 func newHistory(t *testing.T, seed uint64) *history {
-	h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
+	h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), held: map[*kueue.Workload]map[cell]int64{}, reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
 	settings := pick(h, config.Default(), fairSettings())
 	if fair := settings.FairSharing; fair != nil {
 		both := fair.PreemptionStrategies
@@ -96,6 +96,8 @@ type history struct {
 	preemptions int64
 	// inFlight have not returned. undecided have timed out, and may still be stored.
 	inFlight, undecided []*decision.Write
+	// held saves recounting a version of a Workload.
+	held map[*kueue.Workload]map[cell]int64
 	// reports is each queue's last, to check that a change is announced.
 	reports map[string]queuestatus.Report[kueue.ClusterQueueStatus]
 }
@@ -277,7 +279,10 @@ func (h *history) holders() (holders []*kueue.Workload, used charges) {
 		}
 		if w.Status.Admission != nil && !hasCondition(w, "Finished") {
 			holders = append(holders, w)
-			used.add(queueOf(w), heldBy(w))
+			if h.held[w] == nil {
+				h.held[w] = heldBy(w)
+			}
+			used.add(queueOf(w), h.held[w])
 		}
 	}
 	return holders, used
@@ -311,7 +316,9 @@ func (h *history) checkUsage(r recount) {
 	changed := h.state.TakeChanged().ClusterQueues
 	for _, q := range r.queues {
 		report := h.state.ClusterQueue(q.Name)
-		require.True(h, changed.Has(q.Name) || reflect.DeepEqual(report, h.reports[q.Name]), "the report on %s changed unannounced", q.Name)
+		if !changed.Has(q.Name) && !reflect.DeepEqual(report, h.reports[q.Name]) {
+			h.Fatalf("the report on %s changed unannounced", q.Name)
+		}
 		h.reports[q.Name] = report
 		status := report.Status
 		inQueue := slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return queueOf(w) != q.Name })

@@ -76,31 +76,36 @@ type member struct {
 }
 
 type recount struct {
-	queues  []*kueue.ClusterQueue
-	cohorts []*kueue.Cohort
-	all     objects
+	queues   []*kueue.ClusterQueue
+	all      objects
+	specs    map[member]memberSpec
+	children map[string][]member
+}
+
+type memberSpec struct {
+	parent string
+	groups []kueue.ResourceGroup
 }
 
 func newRecount(all objects) recount {
-	return recount{queues: list[*kueue.ClusterQueue](all), cohorts: list[*kueue.Cohort](all), all: all}
-}
-
-func (r recount) spec(m member) (parent string, groups []kueue.ResourceGroup) {
-	if m.isQueue {
-		spec := get[*kueue.ClusterQueue](r.all, "", m.name).Spec
-		return string(spec.CohortName), spec.ResourceGroups
+	r := recount{queues: list[*kueue.ClusterQueue](all), all: all, specs: map[member]memberSpec{}, children: map[string][]member{}}
+	add := func(m member, parent kueue.CohortReference, groups []kueue.ResourceGroup) {
+		r.specs[m], r.children[string(parent)] = memberSpec{string(parent), groups}, append(r.children[string(parent)], m)
 	}
-	if cohort := get[*kueue.Cohort](r.all, "", m.name); cohort != nil {
-		return string(cohort.Spec.ParentName), cohort.Spec.ResourceGroups
+	for _, q := range r.queues {
+		add(member{q.Name, true}, q.Spec.CohortName, q.Spec.ResourceGroups)
 	}
-	return "", nil
+	for _, cohort := range list[*kueue.Cohort](all) {
+		add(member{name: cohort.Name}, cohort.Spec.ParentName, cohort.Spec.ResourceGroups)
+	}
+	return r
 }
 
 // path leads from a queue to its root. It is nil if it runs into a cycle.
 func (r recount) path(queue string) []member {
 	path := []member{{queue, true}}
 	for {
-		parent, _ := r.spec(path[len(path)-1])
+		parent := r.specs[path[len(path)-1]].parent
 		if parent == "" {
 			return path
 		}
@@ -112,8 +117,7 @@ func (r recount) path(queue string) []member {
 }
 
 func (r recount) limits(m member, at cell) (quota kueue.ResourceQuota) {
-	_, groups := r.spec(m)
-	for _, group := range groups {
+	for _, group := range r.specs[m].groups {
 		for _, flavor := range group.Flavors {
 			for _, q := range flavor.Resources {
 				if (cell{string(flavor.Name), string(q.Name)}) == at {
@@ -129,21 +133,13 @@ func (r recount) limits(m member, at cell) (quota kueue.ResourceQuota) {
 func (r recount) totals(m member, at cell, c charges) (has, drawn, lends, draws int64) {
 	limits := r.limits(m, at)
 	has = limits.NominalQuota.Value()
-	var children []member
-	for _, q := range r.queues {
-		children = append(children, member{q.Name, true})
-	}
-	for _, cohort := range r.cohorts {
-		children = append(children, member{name: cohort.Name})
-	}
-	for _, child := range children {
-		if parent, _ := r.spec(child); !m.isQueue && parent == m.name {
+	if m.isQueue {
+		drawn = c[m.name][at]
+	} else {
+		for _, child := range r.children[m.name] {
 			_, _, lent, drew := r.totals(child, at, c)
 			has, drawn = has+lent, drawn+drew
 		}
-	}
-	if m.isQueue {
-		drawn = c[m.name][at]
 	}
 	lends = has
 	if limits.LendingLimit != nil {
