@@ -11,11 +11,12 @@ import (
 
 func TestDecidesAsKueueDid(t *testing.T) {
 	t.Parallel()
-	for _, file := range []string{"quota.jsonl", "pod-sets.jsonl"} {
+	fair := []string{"--config", "testdata/fair.yaml"}
+	for file, flags := range map[string][]string{"quota.jsonl": nil, "pod-sets.jsonl": nil, "preempt.jsonl": nil, "fair.jsonl": fair} {
 		t.Run(file, func(t *testing.T) {
 			scenarios, err := probe.ReadLines[probe.Scenario]("testdata/" + file)
 			require.NoError(t, err)
-			differences, err := probe.Replay(t.Context(), serve(t).Config, scenarios)
+			differences, err := probe.Replay(t.Context(), serve(t, flags...).Config, scenarios)
 			require.NoError(t, err)
 			for _, difference := range differences {
 				t.Error(difference)
