@@ -34,7 +34,7 @@ type tree struct {
 	queues []*clusterQueue
 	// preempts says that some queue in it may.
 	preempts bool
-	// evictions counts each Workload's preemptions since the last submission or finish.
+	// evictions counts each Workload's preemptions since the last input.
 	evictions map[*entry]int
 }
 

@@ -34,17 +34,18 @@ func (s *State) Decide(now time.Time) []*Write {
 	}
 	clear(s.stirred)
 	blocks := s.settings.WaitForPodsReady != nil && *s.settings.WaitForPodsReady.BlockAdmission
-	run := func(t *tree, w wake, mayAdmit func() bool) {
+	run := func(t *tree, w wake, mayAdmit func() bool) (rested bool) {
 		c := cycle{State: s, tree: t, now: now, mayAdmit: mayAdmit, searches: map[*entry]*search{}}
-		c.run(w)
+		rested = c.run(w)
 		writes = append(writes, c.writes...)
+		return rested
 	}
 	for _, t := range slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return compareQueues(a.queues[0], b.queues[0]) }) {
 		run(t, wakes[t], func() bool { return !blocks })
 	}
 	// With blockAdmission all trees share one turn, so each first finds out who would take it.
-	for s.unready == 0 && s.firstGated() != nil {
-		run(s.firstGated().tree, wakeNone, func() bool { return s.unready == 0 })
+	for rested := true; rested && s.unready == 0 && s.firstGated() != nil; {
+		rested = run(s.firstGated().tree, wakeNone, func() bool { return s.unready == 0 })
 	}
 	return writes
 }
@@ -99,7 +100,7 @@ type search struct {
 
 // run follows Kueue, where Workloads that are not parked get the first go at the quota of one that finished.
 // But a newcomer must not get ahead of those parked in its own queue, so such a queue wakes at once.
-func (c *cycle) run(w wake) {
+func (c *cycle) run(w wake) (rested bool) {
 	wakeLine := (*line).wakeScouts
 	if w != wakeNone && len(c.tree.queues) > 1 && c.tree.parkedCount() <= smallBacklog {
 		wakeLine = (*line).wakeAll
@@ -110,12 +111,11 @@ func (c *cycle) run(w wake) {
 		}
 		q.line.wakeYielders()
 		q.skippedPreemptions = 0
-		c.gated.Delete(q)
 	}
 	if w == wakeNow {
 		w = wakeNone
 	}
-	rested := c.runRounds()
+	rested = c.runRounds()
 	if rested && w == wakeLater {
 		for _, q := range c.tree.queues {
 			wakeLine(&q.line)
@@ -125,12 +125,13 @@ func (c *cycle) run(w wake) {
 	if !rested {
 		// The write that is in the way stirs the tree when it settles, but would forget the wake.
 		c.stir(c.tree.queues[0], w)
-		return
+		return false
 	}
 	for _, q := range c.tree.queues {
 		c.explainLine(q)
 		delete(c.stirred, q)
 	}
+	return true
 }
 
 func (t *tree) parkedCount() (count int) {

@@ -19,7 +19,6 @@ const jobUIDLabel = "kueue.x-k8s.io/job-uid"
 // preempt evicts those of a head's victims that are not going yet. The head stays where it is, and decides
 // afresh in each round until there is room.
 func (r *round) preempt(h *head) (progress bool) {
-	delete(r.searches, h.entry)
 	for _, v := range h.assignment.victims {
 		switch {
 		case v.hold.evicted:

@@ -26,7 +26,9 @@ type reservation struct {
 func (s *State) reservationOf(w *kueue.Workload) *reservation {
 	r := &reservation{
 		cluster: s.clusterQueue(w.Status.Admission.ClusterQueue), local: s.localQueue(localQueueOf(w)), usage: usage{},
-		admitted: workload.Is(w, kueue.WorkloadAdmitted), evicted: workload.Is(w, kueue.WorkloadEvicted), podsReady: workload.Is(w, kueue.WorkloadPodsReady),
+		admitted: workload.Is(w, kueue.WorkloadAdmitted), podsReady: workload.Is(w, kueue.WorkloadPodsReady),
+		// One with a check against it is about to be evicted, and a preemption would erase the check's answer.
+		evicted: workload.Is(w, kueue.WorkloadEvicted) || checksAgainst(w) != nil,
 	}
 	if reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil {
 		r.since = reserved.LastTransitionTime.Truncate(time.Second)

@@ -48,7 +48,7 @@ func (c *cycle) round(heads []*head) (progress bool) {
 		h.claimant = c.claimantOf(h, heads)
 	}
 
-	r := round{cycle: c}
+	r, writes := round{cycle: c}, len(c.writes)
 	c.order(heads)
 	for i := range heads {
 		charges := len(r.claims) + len(c.writes)
@@ -59,6 +59,13 @@ func (c *cycle) round(heads []*head) (progress bool) {
 		}
 	}
 	r.chargeClaims(-1)
+	// A head with a viable choice starts again from the first flavor, but only if something has changed.
+	// Otherwise two that are out of step would keep each other searching.
+	for _, h := range heads {
+		if h.isViable() && len(c.writes) > writes {
+			delete(c.searches, h.entry)
+		}
+	}
 	return progress
 }
 
@@ -112,12 +119,8 @@ func (r *round) hasRoom(h *head) bool {
 	return h.queue.node.fits(h.usage)
 }
 
-// skip is for a head that lost to an earlier one. It chooses afresh in the next round, which is the last
-// only if no admission was in its way.
+// skip is for a head that lost to an earlier one. It stays the head.
 func (r *round) skip(h *head, why *reason) {
-	if search := r.searches[h.entry]; search != nil {
-		search.from = nil
-	}
 	if h.grade != fits {
 		h.queue.skippedPreemptions++
 	}

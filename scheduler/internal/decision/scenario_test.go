@@ -34,7 +34,7 @@ import (
 //	submit NAME QUEUE [priority=N] SET... [POD]   SET is COUNT[-MIN]xRESOURCE=N[,...][@POOL]
 //	edit NAME SPEC | reclaim NAME COUNT | finish NAME | release NAME | delete KIND NAME
 //	stop                            the owners of all evicted Workloads release them
-//	status NAME STATUS | check NAME active|inactive | ready NAME
+//	status NAME STATUS | check NAME active|inactive | ready NAME | terminate LOCALQUEUE
 //	config SETTINGS                 restarts with a Configuration
 //	refuse NAME | lose NAME | time-out NAME       what becomes of that Workload's next write
 //	wait [DURATION] | restart
@@ -138,6 +138,10 @@ func (s *scenario) change(words []string, spec string) {
 	case "status":
 		s.parse(spec, &wl.Status)
 		s.write(wl)
+	case "terminate":
+		queue := get[*kueue.LocalQueue](s.stored, namespace, words[1]).DeepCopy()
+		queue.DeletionTimestamp = new(metav1.NewTime(s.now))
+		s.write(queue)
 	case "ready":
 		s.setTrue(wl, kueue.WorkloadPodsReady)
 	case "check":

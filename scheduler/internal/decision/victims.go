@@ -2,12 +2,13 @@ package decision
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-// maxEvictions is how often a Workload can be preempted between two submissions or finishes in its tree.
+// maxEvictions is how often a Workload can be preempted between two inputs to its tree; see noteInput.
 // Kueue's rules allow rings of Workloads that evict each other, and this is what ends them.
 const maxEvictions = 3
 
@@ -38,6 +39,9 @@ type hunt struct {
 func (s *State) victims(preemptor *entry, wanted usage, short []slot) []victim {
 	h := &hunt{preemptor: preemptor, wanted: usage{}, short: short}
 	h.wanted.add(wanted, +1)
+	if h.isHopeless() {
+		return nil
+	}
 	if fair := s.settings.FairSharing; fair != nil {
 		return h.byShare(fair.PreemptionStrategies)
 	}
@@ -46,25 +50,48 @@ func (s *State) victims(preemptor *entry, wanted usage, short []slot) []victim {
 
 func (h *hunt) home() *node { return h.preemptor.queue.node }
 
-// candidates returns the Workloads of a queue that the preemptor may evict and that hold some of what
-// is short, first to go first.
+// eligible yields the Workloads of a queue that the preemptor may evict and that hold some of what is short.
+func (h *hunt) eligible(q *clusterQueue) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		own := h.preemptor.queue
+		policy := own.policy.withinQueue
+		if q != own {
+			policy = own.policy.reclaim
+		}
+		if policy == kueue.PreemptionPolicyNever || q != own && (!q.isActive() || !q.node.borrowsAny(h.short)) {
+			return
+		}
+		for e := range q.holders {
+			if outranks(h.preemptor, e, policy) && e.hold.holdsAny(h.short) && !isSpared(e, q.tree) && !yield(e) {
+				return
+			}
+		}
+	}
+}
+
+func isSpared(e *entry, t *tree) bool {
+	return !e.hold.evicted && (e.setAside != nil || t.evictions[e] >= maxEvictions)
+}
+
+// isHopeless saves most of the searches of a backlog: all the candidates together hold too little.
+func (h *hunt) isHopeless() bool {
+	return slices.ContainsFunc(h.short, func(at slot) bool {
+		most := h.home().account(at).available()
+		for _, q := range h.preemptor.queue.reach() {
+			for e := range h.eligible(q) {
+				if most = most.Plus(e.hold.usage[at]); !h.wanted[at].Exceeds(most) {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+// candidates is the eligible Workloads of a queue, first to go first.
 func (h *hunt) candidates(q *clusterQueue) (found []victim) {
-	own := h.preemptor.queue
-	policy := own.policy.withinQueue
-	if q != own {
-		policy = own.policy.reclaim
-		if !q.isActive() || !q.node.borrowsAny(h.short) {
-			return nil
-		}
-	}
-	if policy == kueue.PreemptionPolicyNever {
-		return nil
-	}
-	for e := range q.holders {
-		spared := !e.hold.evicted && (e.setAside != nil || q.tree.evictions[e] >= maxEvictions)
-		if !spared && outranks(h.preemptor, e, policy) && e.hold.holdsAny(h.short) {
-			found = append(found, victim{entry: e, from: q})
-		}
+	for e := range h.eligible(q) {
+		found = append(found, victim{entry: e, from: q})
 	}
 	slices.SortFunc(found, h.compare)
 	return found

@@ -106,7 +106,7 @@ func (s *State) setWorkload(name types.NamespacedName, w *kueue.Workload) {
 		s.noteInput(before, wakeLater)
 	case old == nil:
 		s.noteInput(e.home(), wakeNone)
-	case e.priority != priority:
+	case e.priority != priority, waits && workload.HoldsQuota(old) && !workload.Is(old, kueue.WorkloadPreempted):
 		s.noteInput(e.home(), wakeLater)
 	}
 }
@@ -123,12 +123,18 @@ func (e *entry) home() *clusterQueue {
 	}
 }
 
-// noteInput is for a submission, a finish or a new priority, any of which changes who may preempt whom.
+// noteInput is for a change that no preemption caused, and that bears on who may preempt whom.
 func (s *State) noteInput(q *clusterQueue, w wake) {
-	if q != nil && q.tree != nil && q.tree.preempts {
-		clear(q.tree.evictions)
-		s.stir(q, w)
+	if q == nil || q.tree == nil || !q.tree.preempts {
+		return
 	}
+	for _, count := range q.tree.evictions {
+		if count >= maxEvictions {
+			w = wakeLater
+		}
+	}
+	clear(q.tree.evictions)
+	s.stir(q, w)
 }
 
 // sameStanding reports whether two versions of a waiting Workload have the same demand and place in line.
@@ -156,10 +162,14 @@ func (s *State) requeuedAt(w *kueue.Workload) time.Time {
 	return evicted.LastTransitionTime.Time
 }
 
+func checksAgainst(w *kueue.Workload) []kueue.AdmissionCheckReference {
+	return append(workload.ChecksIn(w, kueue.CheckStateRetry), workload.ChecksIn(w, kueue.CheckStateRejected)...)
+}
+
 // pauseOf returns what in its own status keeps a Workload out of line, or nil. The workload controller ends a pause.
 func pauseOf(w *kueue.Workload) *reason {
 	requeued := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadRequeued)
-	switch failed := append(workload.ChecksIn(w, kueue.CheckStateRetry), workload.ChecksIn(w, kueue.CheckStateRejected)...); {
+	switch failed := checksAgainst(w); {
 	case failed != nil:
 		return &reason{cause: failedChecks, subject: join(failed)}
 	case w.Status.RequeueState != nil && w.Status.RequeueState.RequeueAt != nil:
@@ -212,7 +222,7 @@ func (s *State) barrier(e *entry) *reason {
 	switch {
 	case local.object == nil:
 		return &reason{cause: noLocalQueue, subject: local.name.Name}
-	case isStopped(local.object.Spec.StopPolicy):
+	case isStopped(local.object.Spec.StopPolicy), local.object.DeletionTimestamp != nil:
 		return &reason{cause: localQueueStopped, subject: local.name.Name}
 	case cluster.object == nil:
 		return &reason{cause: noClusterQueue, subject: string(cluster.name)}

@@ -15,9 +15,12 @@ import (
 // Rules stamps each Workload with its arrival.
 func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
 	return registry.Rules[*kueue.Workload]{
-		AllowCreate:   arrivals.allow,
-		Prepare:       arrivals.stamp,
-		PrepareStatus: func(w, old *kueue.Workload) { countEndedRun(w, old, time.Now()) },
+		AllowCreate: arrivals.allow,
+		Prepare:     arrivals.stamp,
+		PrepareStatus: func(w, old *kueue.Workload) {
+			countEndedRun(w, old, time.Now())
+			stampChecks(w, old, time.Now())
+		},
 		Validate: func(w, old *kueue.Workload) field.ErrorList {
 			return slices.Concat(validateArrival(w, old), validateSpec(w), validateSpecUpdate(w, old), validateReferences(w))
 		},
