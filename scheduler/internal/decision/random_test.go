@@ -54,8 +54,12 @@ func TestInvariants(t *testing.T) {
 			h.now = h.now.Add(time.Hour)
 			h.comeToRest(obliging)
 			h.checkNothingFits()
-			if h.restart(); !h.preempts && h.settings.AdmissionFairSharing == nil {
-				require.Zero(t, h.decide(1000), "a second restart rewrites nothing")
+			if !h.preempts && h.settings.AdmissionFairSharing == nil {
+				// With blockAdmission, admissions went on after the others had been tried.
+				h.restart()
+				h.comeToRest(obliging)
+				h.restart()
+				require.Zero(t, h.decide(1000), "a restart at rest rewrites nothing")
 			}
 		})
 	}
