@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,9 +28,7 @@ func (s *server) workloadClient() kueueclient.WorkloadInterface {
 
 // settingsFlag is --config for a Configuration of Kueue's with these settings.
 func (s *server) settingsFlag(settings string) string {
-	path := filepath.Join(s.t.TempDir(), "config.yaml")
-	require.NoError(s.t, os.WriteFile(path, []byte("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"+settings), 0o600))
-	return "--config=" + path
+	return flagForConfig(s.t, "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"+settings)
 }
 
 func (o jobOwner) get() *kueue.Workload {
