@@ -14,6 +14,10 @@ import (
 // repeatedly leaves only what does not depend on timing.
 func Record(ctx context.Context, config *rest.Config, scenarios []Scenario, quiet time.Duration) error {
 	return perform(ctx, config, scenarios, func(ctx context.Context, s *stage, step int) error {
+		// A scheduler that is stuck, or far behind, is quiet too.
+		if err := s.awaitRest(ctx); err != nil {
+			return fmt.Errorf("step %d: %w", step+1, err)
+		}
 		start := time.Now()
 		// A loop takes a few of Kueue's one-second timers for each eviction.
 		if err := poll(ctx, 2*time.Minute+3*quiet, func() bool { return min(time.Since(start), s.quietFor()) > quiet }); err != nil {

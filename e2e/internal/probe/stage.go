@@ -14,13 +14,19 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-// loopEvictions is how often one step must evict the same Workload to count as a loop.
-const loopEvictions = 5
+const (
+	// loopEvictions is how often one step must evict the same Workload to count as a loop.
+	loopEvictions = 5
+	// patience is how long a server may take to decide.
+	patience = 20 * time.Second
+)
 
 // stage takes scenarios through their steps together, on a server that has not seen them.
 // It acts as the owner of their Workloads.
 type stage struct {
 	*Client
+	// marker names a queue of the stage's own, which always has room.
+	marker string
 
 	lock sync.Mutex
 	// holding is by scenario and Workload.
@@ -35,8 +41,8 @@ type stage struct {
 	touched, moved time.Time
 }
 
-func newStage(c *Client) *stage {
-	return &stage{Client: c, holding: map[string]map[string]string{}, evictions: map[string]int{}, looped: map[string]bool{}}
+func newStage(c *Client, marker string) *stage {
+	return &stage{Client: c, marker: marker, holding: map[string]map[string]string{}, evictions: map[string]int{}, looped: map[string]bool{}}
 }
 
 // perform calls settle with -1 once the queues exist, and then after each step.
@@ -45,7 +51,10 @@ func perform(ctx context.Context, config *rest.Config, scenarios []Scenario, set
 	if err != nil {
 		return err
 	}
-	s := newStage(c)
+	s := newStage(c, scenarios[0].Name+"marker")
+	if err := s.Create(ctx, append(Queues(s.marker, s.marker, 1_000_000), Flavor(s.marker))...); err != nil {
+		return err
+	}
 	// Releasing on the watch's goroutine means that every eviction is answered before a later change is seen.
 	own := func(w *Workload) error {
 		if release := s.observe(w); release {
@@ -154,6 +163,24 @@ func (s *stage) quietFor() time.Duration {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	return max(time.Since(s.touched), time.Since(s.moved)/3)
+}
+
+// awaitRest submits Workloads to the marker's queue until two in a row are admitted with no victim released
+// meanwhile. The first may share its cycle with the step or with a release. The second cannot.
+func (s *stage) awaitRest(ctx context.Context) error {
+	for calm := 0; calm < 2; {
+		released, admitted := s.releases(), len(s.held(s.marker))
+		if err := s.Submit(ctx, OneCPU(fmt.Sprint(s.marker, "-", admitted), s.marker)); err != nil {
+			return err
+		}
+		if err := poll(ctx, patience, func() bool { return len(s.held(s.marker)) > admitted }); err != nil {
+			return fmt.Errorf("the server has stopped admitting: %w", err)
+		}
+		if calm++; s.releases() != released {
+			calm = 0
+		}
+	}
+	return nil
 }
 
 func poll(ctx context.Context, limit time.Duration, done func() bool) error {

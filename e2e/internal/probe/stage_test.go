@@ -24,7 +24,7 @@ func version(t *testing.T, name, status string) *Workload {
 }
 
 func TestRepeatedEvictionsInOneStepAreALoop(t *testing.T) {
-	s := newStage(nil)
+	s := newStage(nil, "marker")
 	evict := func(times int) {
 		for range times {
 			assert.False(t, s.observe(version(t, "a-w", running)))
