@@ -54,15 +54,19 @@ func TestInvariants(t *testing.T) {
 			h.now = h.now.Add(time.Hour)
 			h.comeToRest(obliging)
 			h.checkNothingFits()
-			if h.restart(); !h.preempts && h.settings.AdmissionFairSharing == nil {
-				require.Zero(t, h.decide(1000), "a second restart rewrites nothing")
+			if !h.preempts && h.settings.AdmissionFairSharing == nil {
+				// With blockAdmission, admissions went on after the others had been tried.
+				h.restart()
+				h.comeToRest(obliging)
+				h.restart()
+				require.Zero(t, h.decide(1000), "a restart at rest rewrites nothing")
 			}
 		})
 	}
 }
 
 func newHistory(t *testing.T, seed uint64) *history {
-	h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
+	h := &history{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), held: map[*kueue.Workload]map[cell]int64{}, reports: map[string]queuestatus.Report[kueue.ClusterQueueStatus]{}}
 	settings := pick(h, config.Default(), fairSettings())
 	if fair := settings.FairSharing; fair != nil {
 		both := fair.PreemptionStrategies
@@ -96,6 +100,8 @@ type history struct {
 	preemptions int64
 	// inFlight have not returned. undecided have timed out, and may still be stored.
 	inFlight, undecided []*decision.Write
+	// held saves recounting a version of a Workload.
+	held map[*kueue.Workload]map[cell]int64
 	// reports is each queue's last, to check that a change is announced.
 	reports map[string]queuestatus.Report[kueue.ClusterQueueStatus]
 }
@@ -277,7 +283,10 @@ func (h *history) holders() (holders []*kueue.Workload, used charges) {
 		}
 		if w.Status.Admission != nil && !hasCondition(w, "Finished") {
 			holders = append(holders, w)
-			used.add(queueOf(w), heldBy(w))
+			if h.held[w] == nil {
+				h.held[w] = heldBy(w)
+			}
+			used.add(queueOf(w), h.held[w])
 		}
 	}
 	return holders, used
@@ -311,7 +320,9 @@ func (h *history) checkUsage(r recount) {
 	changed := h.state.TakeChanged().ClusterQueues
 	for _, q := range r.queues {
 		report := h.state.ClusterQueue(q.Name)
-		require.True(h, changed.Has(q.Name) || reflect.DeepEqual(report, h.reports[q.Name]), "the report on %s changed unannounced", q.Name)
+		if !changed.Has(q.Name) && !reflect.DeepEqual(report, h.reports[q.Name]) {
+			h.Fatalf("the report on %s changed unannounced", q.Name)
+		}
 		h.reports[q.Name] = report
 		status := report.Status
 		inQueue := slices.DeleteFunc(slices.Clone(holders), func(w *kueue.Workload) bool { return queueOf(w) != q.Name })
