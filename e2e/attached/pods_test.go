@@ -339,7 +339,10 @@ func TestPodsOutliveSluiceAndItsData(t *testing.T) {
 	c.awaitPods(agent + ":running pair-a:running pair-b:failed pair-c:running plain:running waiting:gated")
 	assert.Empty(t, c.kubelet.Killed())
 
-	c.Kubectl("delete", "namespace/team", "--wait=false")
-	c.AwaitGone("namespace/team")
+	require.NoError(t, c.kube.CoreV1().Namespaces().Delete(t.Context(), c.namespace, metav1.DeleteOptions{}))
+	c.eventually(func(collect *assert.CollectT) {
+		_, err := c.kube.CoreV1().Namespaces().Get(t.Context(), c.namespace, metav1.GetOptions{})
+		assert.True(collect, apierrors.IsNotFound(err), err)
+	})
 	c.awaitPodUsage("0")
 }
