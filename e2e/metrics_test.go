@@ -105,7 +105,7 @@ func TestMetricsNameThePreemptor(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	lender := manifest("ClusterQueue", "name: lender", "cohortName: c, namespaceSelector: {}, preemption: {reclaimWithinCohort: Any}, "+cpuQuota("1"))
-	s.warned(lender, "apply", "-f", "-")
+	s.apply(lender)
 	s.apply(flavor("f"), queues("cohortName: c, "+cpuQuota("0")), manifest("LocalQueue", "name: lender", "clusterQueue: lender"), workload("borrower", "1"))
 	s.awaitAdmitted("borrower")
 	s.apply(manifest("Workload", "name: owner", "queueName: lender, podSets: ["+podSet("", "1")+"]"))

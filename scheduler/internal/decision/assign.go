@@ -88,7 +88,8 @@ func (s *State) assign(e *entry, from positions) *assignment {
 	}
 	p := e.queue.policy
 	chosen := assigner{State: s, entry: e, policy: p, from: from}.largest()
-	if chosen.isViable() || chosen.untried != nil || !p.shunsBorrowing && !(p.preempts() && p.stopsAtPreempting) {
+	passesOverRoom := p.shunsBorrowing || p.preempts() && p.stopsAtPreempting
+	if chosen.isViable() || chosen.untried != nil || !passesOverRoom {
 		return chosen
 	}
 	if plain := (assigner{State: s, entry: e, policy: p.withoutPreemption()}).largest(); plain.grade == fits {
