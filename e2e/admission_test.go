@@ -16,26 +16,26 @@ import (
 func TestAdmitsInTurnAcrossACrash(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.kubectl("apply", "-f", "../examples")
+	s.Kubectl("apply", "-f", "../examples")
 	s.awaitAdmitted("first")
-	s.await("workload/second", waitMessage, "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor default, 2 more needed")
-	s.await("clusterqueue/shared", counts, "1 1 1 3")
-	s.await("localqueue/main", counts, "1 1 1 3")
-	require.Regexp(t, `NAME +QUEUE +RESERVED IN +ADMITTED +FINISHED +AGE\nfirst +main +shared +True +\d+s\nsecond +main +\d+s\n`, s.kubectl("get", "kwl"))
-	require.Regexp(t, `NAME +COHORT +STRATEGY +PENDING WORKLOADS +ADMITTED WORKLOADS\nshared +BestEffortFIFO +1 +1\n`, s.kubectl("get", "cq", "-o", "wide"))
-	s.await("events", `{.items[?(@.involvedObject.name=="second")].reason}`, "Pending")
-	require.Regexp(t, `(?s)Events:.*Normal +Admitted .*Admitted by ClusterQueue shared`, s.kubectl("describe", "workload", "first"))
+	s.Await("workload/second", waitMessage, "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor default, 2 more needed")
+	s.Await("clusterqueue/shared", counts, "1 1 1 3")
+	s.Await("localqueue/main", counts, "1 1 1 3")
+	require.Regexp(t, `NAME +QUEUE +RESERVED IN +ADMITTED +FINISHED +AGE\nfirst +main +shared +True +\d+s\nsecond +main +\d+s\n`, s.Kubectl("get", "kwl"))
+	require.Regexp(t, `NAME +COHORT +STRATEGY +PENDING WORKLOADS +ADMITTED WORKLOADS\nshared +BestEffortFIFO +1 +1\n`, s.Kubectl("get", "cq", "-o", "wide"))
+	s.Await("events", `{.items[?(@.involvedObject.name=="second")].reason}`, "Pending")
+	require.Regexp(t, `(?s)Events:.*Normal +Admitted .*Admitted by ClusterQueue shared`, s.Kubectl("describe", "workload", "first"))
 
 	everything := []string{"get", "workloads,lq,cq,rf", "-o", "yaml", "--show-managed-fields"}
-	before := s.kubectl(everything...)
+	before := s.Kubectl(everything...)
 	s.crash()
-	require.Equal(t, before, s.kubectl(everything...))
+	require.Equal(t, before, s.Kubectl(everything...))
 
 	s.finish("first")
 	s.awaitAdmitted("second")
-	s.await("clusterqueue/shared", counts, "0 1 1 3")
-	s.kubectl("delete", "workload", "second")
-	s.await("localqueue/main", counts, "0 0 0 0")
+	s.Await("clusterqueue/shared", counts, "0 1 1 3")
+	s.Kubectl("delete", "workload", "second")
+	s.Await("localqueue/main", counts, "0 0 0 0")
 }
 
 func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
@@ -48,7 +48,7 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 	patch := []string{"patch", "workload", "holder", "--subresource=status", "--patch-file=/dev/stdin"}
 	const asLibraries = "omission after an apply of the admission"
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), workload("holder", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), workload("holder", "1"))
 	// One Workload goes through them all, so each also meets the field ownership that the others leave.
 	for _, way := range []struct {
 		name, input string
@@ -63,15 +63,15 @@ func TestEveryWayOfReleasingFreesQuota(t *testing.T) {
 	} {
 		t.Log(way.name)
 		s.awaitAdmitted("holder")
-		s.apply(strings.Replace(workload("next", "1"), "spec: {", "spec: {priority: 1, ", 1))
+		s.Apply(strings.Replace(workload("next", "1"), "spec: {", "spec: {priority: 1, ", 1))
 		// An evicted Workload's owner first applies all that it has, the admission included.
 		if way.name == asLibraries {
-			s.pipe(status("v1beta2", `"admission":`+s.field("workload/holder", "{.status.admission}")+`,"conditions":`+s.field("workload/holder", "{.status.conditions}")), apply...)
+			s.Pipe(status("v1beta2", `"admission":`+s.Field("workload/holder", "{.status.admission}")+`,"conditions":`+s.Field("workload/holder", "{.status.conditions}")), apply...)
 		}
-		s.warned(way.input, way.args...)
+		s.Warned(way.input, way.args...)
 		s.awaitAdmitted("next")
-		s.await("workload/holder", `{.status.admission}{.status.conditions[?(@.status=="True")].type}`, "")
-		s.kubectl("delete", "workload", "next")
+		s.Await("workload/holder", `{.status.admission}{.status.conditions[?(@.status=="True")].type}`, "")
+		s.Kubectl("delete", "workload", "next")
 	}
 }
 
@@ -125,7 +125,7 @@ func TestAdmitsInOrderOfArrival(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, client.Create(t.Context(), append(probe.Queues("q", "f", c.quota), probe.Flavor("f"))...))
 			created, admitted := admissionOrder(t, client, 500, c.finish, func() {
-				s.kubectl("patch", "cq", "q", "--type=json", "-p",
+				s.Kubectl("patch", "cq", "q", "--type=json", "-p",
 					fmt.Sprintf(`[{"op":"replace","path":"/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota","value":%d}]`, c.raisedTo))
 			})
 			require.Equal(t, created, admitted)
@@ -137,13 +137,13 @@ func TestKillUnderLoadLosesNothingAndPassesNoQuota(t *testing.T) {
 	t.Parallel()
 	const quota, rounds, perRound = 150, 3, 100
 	s := serve(t)
-	s.apply(flavor("f"), manifest("ClusterQueue", "name: q", "namespaceSelector: {}, "+cpuQuota(fmt.Sprint(quota))))
+	s.Apply(flavor("f"), manifest("ClusterQueue", "name: q", "namespaceSelector: {}, "+cpuQuota(fmt.Sprint(quota))))
 	var acknowledged sync.Map
 	for round := range rounds {
 		namespace := fmt.Sprint("round", round)
 		client, err := probe.Connect(t.Context(), s.Config, namespace)
 		require.NoError(t, err)
-		s.apply(manifest("LocalQueue", "name: q, namespace: "+namespace, "clusterQueue: q"))
+		s.Apply(manifest("LocalQueue", "name: q, namespace: "+namespace, "clusterQueue: q"))
 		var writers sync.WaitGroup
 		var count atomic.Int64
 		for writer := range 8 {
@@ -158,8 +158,8 @@ func TestKillUnderLoadLosesNothingAndPassesNoQuota(t *testing.T) {
 		s.crash()
 		writers.Wait()
 	}
-	s.await("cq/q", "{.status.admittedWorkloads}", fmt.Sprint(quota))
-	stored := s.kubectl("get", "workloads", "-A", "-o", `jsonpath={range .items[*]} {.metadata.namespace}/{.metadata.name}:{.status.admission.clusterQueue}{end}`)
+	s.Await("cq/q", "{.status.admittedWorkloads}", fmt.Sprint(quota))
+	stored := s.Kubectl("get", "workloads", "-A", "-o", `jsonpath={range .items[*]} {.metadata.namespace}/{.metadata.name}:{.status.admission.clusterQueue}{end}`)
 	for name := range acknowledged.Range {
 		require.Contains(t, stored, fmt.Sprint(" ", name, ":"))
 	}
@@ -169,18 +169,18 @@ func TestKillUnderLoadLosesNothingAndPassesNoQuota(t *testing.T) {
 func TestAdmissionThatCannotBeStoredGivesItsQuotaBack(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("1")))
+	s.Apply(flavor("f"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("1")))
 	padded := func(size int) string {
 		return strings.Replace(workload("huge", "1"), "name: main, resources", "name: main, image: "+strings.Repeat("x", size)+", resources", 1)
 	}
 	// The refusal tells how much there is besides the padding. Leave too little room for an admission.
 	const tooMuch = 2 << 20
 	var size, limit int
-	_, refusal, _ := strings.Cut(s.refused(padded(tooMuch), "create", "-f", "-"), "would take")
+	_, refusal, _ := strings.Cut(s.Refused(padded(tooMuch), "create", "-f", "-"), "would take")
 	_, err := fmt.Sscanf(refusal, "%d bytes, and the limit is %d", &size, &limit)
 	require.NoError(t, err)
-	s.pipe(padded(tooMuch-(size-limit)-100), "create", "-f", "-")
-	s.apply(workload("next", "1"))
+	s.Pipe(padded(tooMuch-(size-limit)-100), "create", "-f", "-")
+	s.Apply(workload("next", "1"))
 	s.awaitAdmitted("next")
-	require.Empty(t, s.field("workload/huge", "{.status.admission}"))
+	require.Empty(t, s.Field("workload/huge", "{.status.admission}"))
 }

@@ -17,18 +17,18 @@ import (
 func TestDiscoveryAndOpenAPI(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	require.Regexp(t, `localqueues +queue,queues,lq +kueue.x-k8s.io/v1beta2 +true +LocalQueue`, s.kubectl("api-resources"))
-	require.Equal(t, "kueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.kubectl("api-versions"))
-	require.Contains(t, s.kubectl("get", "--raw", "/version"), `"gitVersion": "v1.37.0+sluice"`)
-	require.Regexp(t, `(?s)ENUM:.*StrictFIFO.*queueing strategy`, s.kubectl("explain", "cq.spec.queueingStrategy"))
-	require.Contains(t, s.kubectl("explain", "workload.spec.podSets.template.spec.containers.image"), "Container image name")
-	require.Contains(t, s.kubectl("explain", "cq.spec.cohort", "--api-version=kueue.x-k8s.io/v1beta1", "--output=plaintext-openapiv2"), "cohort that this ClusterQueue belongs to")
+	require.Regexp(t, `localqueues +queue,queues,lq +kueue.x-k8s.io/v1beta2 +true +LocalQueue`, s.Kubectl("api-resources"))
+	require.Equal(t, "kueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.Kubectl("api-versions"))
+	require.Contains(t, s.Kubectl("get", "--raw", "/version"), `"gitVersion": "v1.37.0+sluice"`)
+	require.Regexp(t, `(?s)ENUM:.*StrictFIFO.*queueing strategy`, s.Kubectl("explain", "cq.spec.queueingStrategy"))
+	require.Contains(t, s.Kubectl("explain", "workload.spec.podSets.template.spec.containers.image"), "Container image name")
+	require.Contains(t, s.Kubectl("explain", "cq.spec.cohort", "--api-version=kueue.x-k8s.io/v1beta1", "--output=plaintext-openapiv2"), "cohort that this ClusterQueue belongs to")
 
 	for _, path := range []string{
 		"/openapi/v2", "/openapi/v3/api/v1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta2",
 		"/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta2",
 	} {
-		text := s.kubectl("get", "--raw", path)
+		text := s.Kubectl("get", "--raw", path)
 		var spec struct {
 			Definitions map[string]json.RawMessage
 			Components  struct{ Schemas map[string]json.RawMessage }
@@ -51,40 +51,40 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 func TestEveryKindOfPatch(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")))
-	s.apply(manifest("ResourceFlavor", "name: f", "nodeLabels: {a: b}"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("500m")))
+	s.Apply(flavor("f"), queues(cpuQuota("1")))
+	s.Apply(manifest("ResourceFlavor", "name: f", "nodeLabels: {a: b}"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("500m")))
 	const summary = "{.metadata.generation} {.spec.queueingStrategy} {.spec.resourceGroups[0].flavors[0].resources[0].nominalQuota}"
-	require.Equal(t, "2 StrictFIFO 500m", s.field("cq/q", summary))
-	s.apply(queues(cpuQuota("2")))
-	require.Equal(t, "3 BestEffortFIFO 2", s.field("cq/q", summary), "a field that is removed gets its default back")
-	s.kubectl("label", "cq", "q", "a=b")
-	s.kubectl("patch", "cq", "q", "--dry-run=server", "-p", `{"spec":{"queueingStrategy":"StrictFIFO"}}`)
-	require.Equal(t, "3 BestEffortFIFO 2", s.field("cq/q", summary))
+	require.Equal(t, "2 StrictFIFO 500m", s.Field("cq/q", summary))
+	s.Apply(queues(cpuQuota("2")))
+	require.Equal(t, "3 BestEffortFIFO 2", s.Field("cq/q", summary), "a field that is removed gets its default back")
+	s.Kubectl("label", "cq", "q", "a=b")
+	s.Kubectl("patch", "cq", "q", "--dry-run=server", "-p", `{"spec":{"queueingStrategy":"StrictFIFO"}}`)
+	require.Equal(t, "3 BestEffortFIFO 2", s.Field("cq/q", summary))
 
-	s.pipe(manifest("Cohort", "name: c", "parentName: one"), "apply", "--server-side", "-f", "-")
-	require.Contains(t, s.refused(manifest("Cohort", "name: c", "parentName: two"), "apply", "--server-side", "--field-manager=other", "-f", "-"), "conflict")
+	s.Pipe(manifest("Cohort", "name: c", "parentName: one"), "apply", "--server-side", "-f", "-")
+	require.Contains(t, s.Refused(manifest("Cohort", "name: c", "parentName: two"), "apply", "--server-side", "--field-manager=other", "-f", "-"), "conflict")
 
 	// Each way of writing a pod set must tell a count that is absent from a count of 0.
 	sets := "[" + podSet("name: absent, ", "9") + ", " + podSet("name: zero, count: 0, ", "9") + "]"
 	const counts = "{.spec.podSets[*].count}"
-	s.pipe(manifest("Workload", "name: w", "podSets: ["+podSet("name: absent, count: 5, ", "9")+"]"), "apply", "--server-side", "-f", "-")
-	s.pipe(manifest("Workload", "name: w", "podSets: "+sets), "apply", "--server-side", "-f", "-")
-	require.Equal(t, "1 0", s.field("workload/w", counts), "server-side apply")
+	s.Pipe(manifest("Workload", "name: w", "podSets: ["+podSet("name: absent, count: 5, ", "9")+"]"), "apply", "--server-side", "-f", "-")
+	s.Pipe(manifest("Workload", "name: w", "podSets: "+sets), "apply", "--server-side", "-f", "-")
+	require.Equal(t, "1 0", s.Field("workload/w", counts), "server-side apply")
 	for kind, patch := range map[string]string{
 		"strategic": "spec: {podSets: " + sets + "}",
 		"merge":     "spec: {podSets: " + sets + "}",
 		"json":      "- {op: replace, path: /spec/podSets, value: " + sets + "}",
 	} {
-		s.kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"replace","path":"/spec/podSets/0/count","value":5}]`)
-		s.kubectl("patch", "workload", "w", "--type="+kind, "-p", patch)
-		require.Equal(t, "1 0", s.field("workload/w", counts), kind)
+		s.Kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"replace","path":"/spec/podSets/0/count","value":5}]`)
+		s.Kubectl("patch", "workload", "w", "--type="+kind, "-p", patch)
+		require.Equal(t, "1 0", s.Field("workload/w", counts), kind)
 	}
-	s.kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"replace","path":"/spec/podSets/0/count","value":5}]`)
-	s.kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"remove","path":"/spec/podSets/0/count"}]`)
-	require.Equal(t, "1 0", s.field("workload/w", counts), "a count that is removed")
-	s.apply(workload("edited", "9"))
-	s.apply(manifest("Workload", "name: edited", "podSets: "+sets))
-	require.Equal(t, "1 0", s.field("workload/edited", counts), "client-side apply")
+	s.Kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"replace","path":"/spec/podSets/0/count","value":5}]`)
+	s.Kubectl("patch", "workload", "w", "--type=json", "-p", `[{"op":"remove","path":"/spec/podSets/0/count"}]`)
+	require.Equal(t, "1 0", s.Field("workload/w", counts), "a count that is removed")
+	s.Apply(workload("edited", "9"))
+	s.Apply(manifest("Workload", "name: edited", "podSets: "+sets))
+	require.Equal(t, "1 0", s.Field("workload/edited", counts), "client-side apply")
 }
 
 func TestInvalidObjectsNameTheirField(t *testing.T) {
@@ -103,20 +103,20 @@ func TestInvalidObjectsNameTheirField(t *testing.T) {
 		"metadata.name":                                                                        flavor("Upper"),
 	} {
 		for _, verb := range [][]string{{"create"}, {"apply", "--server-side"}} {
-			message := s.refused(object, append(verb, "-f", "-")...)
+			message := s.Refused(object, append(verb, "-f", "-")...)
 			require.Contains(t, message, "is invalid", verb)
 			require.Contains(t, message, want, verb)
 		}
 	}
-	require.Contains(t, s.refused(manifest("Cohort", "name: x", "parent: p"), "create", "-f", "-"), `unknown field "spec.parent"`)
-	require.Contains(t, s.refused(manifest("LocalQueue", "name: x, namespace: nowhere", ""), "create", "-f", "-"), `namespaces "nowhere" not found`)
-	require.Empty(t, s.kubectl("get", "cq,workloads,cohorts,rf,lq,workloadpriorityclasses", "-o", "name"))
+	require.Contains(t, s.Refused(manifest("Cohort", "name: x", "parent: p"), "create", "-f", "-"), `unknown field "spec.parent"`)
+	require.Contains(t, s.Refused(manifest("LocalQueue", "name: x, namespace: nowhere", ""), "create", "-f", "-"), `namespaces "nowhere" not found`)
+	require.Empty(t, s.Kubectl("get", "cq,workloads,cohorts,rf,lq,workloadpriorityclasses", "-o", "name"))
 }
 
 func TestPatchesCannotLoseOrShrinkARequest(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(queues(cpuQuota("1")), workload("w", "100"))
+	s.Apply(queues(cpuQuota("1")), workload("w", "100"))
 	const cpu = "/spec/podSets/0/template/spec/containers/0/resources/requests/cpu"
 	for want, args := range map[string][]string{
 		"spec.podSets[0].template: Required": {"workload/w", "-p", "spec: {podSets: [{name: main, count: 2}]}"},
@@ -125,16 +125,16 @@ func TestPatchesCannotLoseOrShrinkARequest(t *testing.T) {
 		"must be below 1000E": {"workload/w", "--type=json", "-p",
 			"[{op: add, path: /metadata/annotations/a, value: 1000E}, {op: move, from: /metadata/annotations/a, path: " + cpu + "}]"},
 	} {
-		require.Contains(t, s.refused("", append([]string{"patch"}, args...)...), want)
+		require.Contains(t, s.Refused("", append([]string{"patch"}, args...)...), want)
 	}
 	// A creation ignores the status, whatever it holds.
-	s.pipe(workload("other", "1")+"status: {resourceRequests: [{name: main, resources: {cpu: four}}]}", "create", "-f", "-")
+	s.Pipe(workload("other", "1")+"status: {resourceRequests: [{name: main, resources: {cpu: four}}]}", "create", "-f", "-")
 }
 
 func TestImmutableFields(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
 	s.awaitAdmitted("w")
 	for want, args := range map[string][]string{
 		"spec.clusterQueue":    {"lq/q", "-p", "spec: {clusterQueue: other}"},
@@ -143,19 +143,19 @@ func TestImmutableFields(t *testing.T) {
 		"status.admission":     {"workload/w", "--subresource=status", "-p", "status: {admission: {clusterQueue: other}}"},
 		"sluice.dev/queued-at": {"workload/w", "-p", `metadata: {annotations: {sluice.dev/queued-at: "2001-01-01T00:00:00Z"}}`},
 	} {
-		require.Regexp(t, regexp.QuoteMeta(want)+".*immutable", s.refused("", append([]string{"patch"}, args...)...))
+		require.Regexp(t, regexp.QuoteMeta(want)+".*immutable", s.Refused("", append([]string{"patch"}, args...)...))
 	}
 	release := "apiVersion: kueue.x-k8s.io/v1beta2\nkind: Workload\nmetadata: {name: w}\nstatus: {conditions: [" + condition("QuotaReserved", "False", "Pending") + "]}"
-	require.Contains(t, s.refused(release, "apply", "--server-side", "--subresource=status", "-f", "-"), `conflicts with "kueue-admission"`)
+	require.Contains(t, s.Refused(release, "apply", "--server-side", "--subresource=status", "-f", "-"), `conflicts with "kueue-admission"`)
 	// A merge patch replaces the list of conditions, and the admission brings its own back.
-	s.kubectl("patch", "workload/w", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":[`+condition("PodsReady", "True", "Started")+`]}}`)
-	s.await("workload/w", "{.status.conditions[*].type}", "PodsReady QuotaReserved Admitted")
+	s.Kubectl("patch", "workload/w", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":[`+condition("PodsReady", "True", "Started")+`]}}`)
+	s.Await("workload/w", "{.status.conditions[*].type}", "PodsReady QuotaReserved Admitted")
 
 	const rest = `{.metadata.annotations.sluice\.dev/queued-at} {.spec.priority} {.status.admission.clusterQueue}`
-	before := s.field("workload/w", rest)
-	s.pipe(workload("w", "1"), "replace", "-f", "-")
-	s.kubectl("patch", "workload/w", "--subresource=status", "-p", "spec: {priority: 5}")
-	require.Equal(t, before, s.field("workload/w", rest), "a replace keeps arrival and status, and a status write keeps the spec")
+	before := s.Field("workload/w", rest)
+	s.Pipe(workload("w", "1"), "replace", "-f", "-")
+	s.Kubectl("patch", "workload/w", "--subresource=status", "-p", "spec: {priority: 5}")
+	require.Equal(t, before, s.Field("workload/w", rest), "a replace keeps arrival and status, and a status write keeps the spec")
 }
 
 func TestFieldsWithoutEffectAreNamed(t *testing.T) {
@@ -168,7 +168,7 @@ func TestFieldsWithoutEffectAreNamed(t *testing.T) {
 		"spec.preemptionGates":   manifest("Workload", "name: a", "preemptionGates: [{name: g}]"),
 		"spec.retryDelayMinutes": v1beta1(manifest("AdmissionCheck", "name: a", "controllerName: c, retryDelayMinutes: 5")),
 	} {
-		require.Contains(t, s.warned(object, "create", "-f", "-"), "Warning: "+want+" has no effect")
+		require.Contains(t, s.Warned(object, "create", "-f", "-"), "Warning: "+want+" has no effect")
 	}
 }
 
@@ -189,30 +189,30 @@ func TestV1beta1(t *testing.T) {
 		"apiVersion: kueue.x-k8s.io/v1beta1\nkind: WorkloadPriorityClass\nmetadata: {name: p}\nvalue: 7",
 		v1beta1(manifest("Workload", "name: w", "queueName: q, priority: 7, priorityClassName: p, "+
 			"priorityClassSource: kueue.x-k8s.io/workloadpriorityclass, podSets: ["+podSet("", "1")+"]")))
-	require.Contains(t, s.warned(strings.Join(objects, "\n---\n"), "apply", "-f", "-"), "This version is deprecated")
+	require.Contains(t, s.Warned(strings.Join(objects, "\n---\n"), "apply", "-f", "-"), "This version is deprecated")
 	s.awaitAdmitted("w")
 
-	require.Equal(t, "c MayStopSearch", s.field("cq/q", "{.spec.cohortName} {.spec.flavorFungibility.whenCanBorrow}"))
-	require.Equal(t, "p 1", s.field("workload/w", "{.spec.priorityClassRef.name} {.spec.podSets[0].count}"))
-	require.Len(t, strings.Fields(s.kubectl("get", "rf,cohorts,admissionchecks,workloadpriorityclasses", "-o", "name")), 20)
-	s.await("localqueues.v1beta1.kueue.x-k8s.io/q", "{.status.flavorUsage[0].resources[0].total} {.status.flavorUsage[16].name}", "1 f16")
-	s.warned("", "patch", "workloads.v1beta1.kueue.x-k8s.io/w", "--type=merge", "-p", "spec: {priority: 8}")
-	require.Equal(t, "8 q", s.field("workload/w", "{.spec.priority} {.status.admission.clusterQueue}"))
+	require.Equal(t, "c MayStopSearch", s.Field("cq/q", "{.spec.cohortName} {.spec.flavorFungibility.whenCanBorrow}"))
+	require.Equal(t, "p 1", s.Field("workload/w", "{.spec.priorityClassRef.name} {.spec.podSets[0].count}"))
+	require.Len(t, strings.Fields(s.Kubectl("get", "rf,cohorts,admissionchecks,workloadpriorityclasses", "-o", "name")), 20)
+	s.Await("localqueues.v1beta1.kueue.x-k8s.io/q", "{.status.flavorUsage[0].resources[0].total} {.status.flavorUsage[16].name}", "1 f16")
+	s.Warned("", "patch", "workloads.v1beta1.kueue.x-k8s.io/w", "--type=merge", "-p", "spec: {priority: 8}")
+	require.Equal(t, "8 q", s.Field("workload/w", "{.spec.priority} {.status.admission.clusterQueue}"))
 }
 
 func TestListsAndWatches(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	for i := range 5 {
-		s.apply(manifest("Cohort", fmt.Sprintf("name: c%d, labels: {odd: %q}", i, fmt.Sprint(i%2)), ""))
+		s.Apply(manifest("Cohort", fmt.Sprintf("name: c%d, labels: {odd: %q}", i, fmt.Sprint(i%2)), ""))
 	}
 	names := func(args ...string) string {
-		return s.kubectl(append([]string{"get", "cohorts", "-o", "jsonpath={.items[*].metadata.name}"}, args...)...)
+		return s.Kubectl(append([]string{"get", "cohorts", "-o", "jsonpath={.items[*].metadata.name}"}, args...)...)
 	}
 	require.Equal(t, "c0 c1 c2 c3 c4", names("--chunk-size=2"))
 	require.Equal(t, "c1 c3", names("-l", "odd=1", "--chunk-size=1"))
 	require.Equal(t, "c2", names("--field-selector", "metadata.name=c2"))
-	require.Contains(t, s.refused("", "get", "cohorts", "--field-selector", "spec.parentName=x"), "field label not supported")
+	require.Contains(t, s.Refused("", "get", "cohorts", "--field-selector", "spec.parentName=x"), "field label not supported")
 
 	// This client asks for protobuf first, as a cluster's own controllers do.
 	cohorts := metadata.NewForConfigOrDie(s.Config).Resource(schema.GroupVersionResource{Group: "kueue.x-k8s.io", Version: "v1beta2", Resource: "cohorts"})

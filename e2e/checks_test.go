@@ -14,10 +14,10 @@ const checkStates = `{range .status.admissionChecks[*]}{.name}={.state}{.retryCo
 // serveWithChecks has a queue with the active checks a and b, and a Workload that has reserved its quota.
 func serveWithChecks(t *testing.T) (*server, jobOwner) {
 	s := serve(t)
-	s.apply(flavor("f"), manifest("AdmissionCheck", "name: a", "controllerName: test"), manifest("AdmissionCheck", "name: b", "controllerName: test"),
+	s.Apply(flavor("f"), manifest("AdmissionCheck", "name: a", "controllerName: test"), manifest("AdmissionCheck", "name: b", "controllerName: test"),
 		queues("admissionChecksStrategy: {admissionChecks: [{name: a}, {name: b, onFlavors: [f]}]}, "+cpuQuota("1")), workload("w", "1"))
-	s.await("workload/w", checkStates, "a=Pending b=Pending ")
-	s.kubectl("patch", "admissioncheck/a", "admissioncheck/b", "--subresource=status", "-p", `{"status":{"conditions":[`+condition("Active", "True", "Active")+`]}}`)
+	s.Await("workload/w", checkStates, "a=Pending b=Pending ")
+	s.Kubectl("patch", "admissioncheck/a", "admissioncheck/b", "--subresource=status", "-p", `{"status":{"conditions":[`+condition("Active", "True", "Active")+`]}}`)
 	w := jobOwner{s, "w"}
 	w.await("QuotaReserved", "True QuotaReserved")
 	return s, w
@@ -37,11 +37,11 @@ func TestChecksAdmitRetryAndReject(t *testing.T) {
 	s, w := serveWithChecks(t)
 	inZone := []kueue.PodSetUpdate{{Name: "main", Labels: map[string]string{"zone": "East"}}}
 	w.answer(kueue.AdmissionCheckState{Name: "a", State: "Ready", PodSetUpdates: inZone})
-	s.await("cq/q", counts, "0 1 0 0")
+	s.Await("cq/q", counts, "0 1 0 0")
 	w.answer(kueue.AdmissionCheckState{Name: "b", State: "Ready"})
 	w.await("Admitted", "True Admitted")
 	w.awaitEvent("Admitted")
-	s.await("workload/w", checkStates, "a=ReadyEast b=Ready ")
+	s.Await("workload/w", checkStates, "a=ReadyEast b=Ready ")
 
 	// Neither way of releasing loses the delay, the checks or the counts, even after the other.
 	for i, release := range []func() *kueue.Workload{w.release, w.releaseTersely} {
@@ -58,7 +58,7 @@ func TestChecksAdmitRetryAndReject(t *testing.T) {
 		require.Nil(t, again.Status.RequeueState)
 		require.GreaterOrEqual(t, reserved.Sub(evicted.Status.AdmissionChecks[1].LastTransitionTime.Time), 2*time.Second)
 	}
-	s.await("workload/w", checkStates, "a=Pending b=Pending2 ")
+	s.Await("workload/w", checkStates, "a=Pending b=Pending2 ")
 
 	// Kueue's provisioning controller applies all states, with its own changed.
 	w.applyStatus("controller-b", func(stored kueue.WorkloadStatus) kueue.WorkloadStatus {
@@ -66,14 +66,14 @@ func TestChecksAdmitRetryAndReject(t *testing.T) {
 		return kueue.WorkloadStatus{AdmissionChecks: stored.AdmissionChecks}
 	})
 	w.answer(kueue.AdmissionCheckState{Name: "b", State: "Ready"})
-	s.await("workload/w", checkStates, "a=Pending b=Ready2 ")
+	s.Await("workload/w", checkStates, "a=Pending b=Ready2 ")
 
 	w.answer(kueue.AdmissionCheckState{Name: "a", State: "Rejected", Message: "over budget"})
 	w.await("Evicted", "True DeactivatedDueToAdmissionCheck")
 	w.awaitEvent("AdmissionCheckRejected")
 	w.release()
-	s.await("cq/q", counts, "0 0 0 0")
-	s.kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {active: true}")
+	s.Await("cq/q", counts, "0 0 0 0")
+	s.Kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {active: true}")
 	w.await("Requeued", "True Reactivated")
 	w.await("QuotaReserved", "True QuotaReserved")
 }
@@ -81,17 +81,17 @@ func TestChecksAdmitRetryAndReject(t *testing.T) {
 func TestChecksFollowTheirQueue(t *testing.T) {
 	t.Parallel()
 	s, w := serveWithChecks(t)
-	s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: Hold}")
+	s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: Hold}")
 	w.await("QuotaReserved", "False Inadmissible")
-	s.await("cq/q", "{.status.reservingWorkloads}", "0")
-	s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
+	s.Await("cq/q", "{.status.reservingWorkloads}", "0")
+	s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
 	w.await("QuotaReserved", "True QuotaReserved")
 
 	w.answer(kueue.AdmissionCheckState{Name: "a", State: "Ready"})
-	s.kubectl("delete", "--wait=false", "admissioncheck/b")
-	s.await("events", `{.items[?(@.involvedObject.kind=="AdmissionCheck")].reason}`, "InUse")
-	s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {admissionChecksStrategy: {admissionChecks: [{name: a}]}}")
-	s.awaitGone("admissioncheck/b")
+	s.Kubectl("delete", "--wait=false", "admissioncheck/b")
+	s.Await("events", `{.items[?(@.involvedObject.kind=="AdmissionCheck")].reason}`, "InUse")
+	s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {admissionChecksStrategy: {admissionChecks: [{name: a}]}}")
+	s.AwaitGone("admissioncheck/b")
 	w.await("Admitted", "True Admitted")
-	s.await("workload/w", checkStates, "a=Ready ")
+	s.Await("workload/w", checkStates, "a=Ready ")
 }

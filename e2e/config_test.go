@@ -89,8 +89,8 @@ func TestServesWithSettingsThatHaveNoEffect(t *testing.T) {
 	require.Equal(t, []string{"clientConnection", "webhook", "TopologyAwareScheduling=true", "--rate-limiter-qps"}, warned)
 	require.NotContains(t, s.Output(), "Serving profiles")
 
-	s.apply(flavor("f"), queues(cpuQuota("3")), workload("a", "1"), workload("b", "1"), workload("c", "1"))
-	s.await("cq/q", counts, "0 3 3 3")
+	s.Apply(flavor("f"), queues(cpuQuota("3")), workload("a", "1"), workload("b", "1"), workload("c", "1"))
+	s.Await("cq/q", counts, "0 3 3 3")
 }
 
 func TestProfilesHaveTheirOwnListener(t *testing.T) {
@@ -111,7 +111,7 @@ func TestProfilesHaveTheirOwnListener(t *testing.T) {
 		require.NoError(t, response.Body.Close())
 		require.True(t, strings.HasPrefix(string(stacks), "goroutine profile"), "%s", stacks)
 
-		require.Contains(t, s.refused("", "get", "--raw=/debug/pprof/"), "NotFound")
+		require.Contains(t, s.Refused("", "get", "--raw=/debug/pprof/"), "NotFound")
 		require.Regexp(t, "starting profiling: .*address already in use", failToServe(t, t.TempDir(), "--enable-pprof", "--profiling-bind-address="+profiles.Host))
 		require.NoError(t, s.Signal(syscall.SIGTERM))
 	}

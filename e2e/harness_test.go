@@ -1,18 +1,16 @@
 package e2e
 
 import (
-	"bytes"
+	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"sluice.dev/sluice/e2e/internal/kubectl"
 	"sluice.dev/sluice/e2e/internal/lab"
 )
 
@@ -30,8 +28,8 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "kubectl is missing: run `make bin/kubectl`, or `make test`")
 		os.Exit(1)
 	}
-	if output, err := exec.Command("go", "build", "-o", sluiceBinary, "..").CombinedOutput(); err != nil { //nolint:noctx // No test has begun.
-		fmt.Fprintf(os.Stderr, "building sluice: %v\n%s", err, output)
+	if err := lab.BuildSluice(context.Background(), sluiceBinary); err != nil {
+		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	m.Run()
@@ -40,6 +38,7 @@ func TestMain(m *testing.M) {
 // server is a Sluice of one test's own.
 type server struct {
 	*lab.Sluice
+	*kubectl.Client
 	t   *testing.T
 	dir string
 }
@@ -53,9 +52,9 @@ func serve(t *testing.T, flags ...string) *server {
 func (s *server) start(flags ...string) {
 	started, err := lab.StartSluice(s.t.Context(), sluiceBinary, s.dir, flags...)
 	require.NoError(s.t, err)
-	s.Sluice = started
+	s.Sluice, s.Client = started, kubectl.New(s.t, kubectlBinary, started.Kubeconfig)
 	s.t.Cleanup(func() {
-		_ = started.Signal(os.Kill)
+		started.Kill()
 		if s.t.Failed() {
 			s.t.Log(started.Output())
 		}
@@ -68,78 +67,14 @@ func (s *server) crash(flags ...string) {
 	s.start(flags...)
 }
 
-// try runs kubectl, and returns its standard output and error.
-func (s *server) try(input string, args ...string) (stdout, stderr string, err error) {
-	command := exec.CommandContext(s.t.Context(), kubectlBinary, append([]string{"--kubeconfig", s.Kubeconfig, "--cache-dir", filepath.Join(s.dir, "cache")}, args...)...)
-	var out, errOut bytes.Buffer
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &out, &errOut
-	err = command.Run()
-	return out.String(), errOut.String(), err
-}
-
-// kubectl must succeed without a warning.
-func (s *server) kubectl(args ...string) string {
-	s.t.Helper()
-	return s.pipe("", args...)
-}
-
-// pipe is kubectl with input.
-func (s *server) pipe(input string, args ...string) string {
-	s.t.Helper()
-	stdout, stderr, err := s.try(input, args...)
-	require.NoError(s.t, err, "kubectl %q: %s", args, stderr)
-	require.NotContains(s.t, strings.ToLower(stderr), "warning", "kubectl %q", args)
-	return stdout
-}
-
-// warned must succeed, and returns the warnings.
-func (s *server) warned(input string, args ...string) string {
-	s.t.Helper()
-	_, stderr, err := s.try(input, args...)
-	require.NoError(s.t, err, "kubectl %q: %s", args, stderr)
-	return stderr
-}
-
-// refused must fail, and returns the error.
-func (s *server) refused(input string, args ...string) string {
-	s.t.Helper()
-	stdout, stderr, err := s.try(input, args...)
-	require.Error(s.t, err, "kubectl %q: %s", args, stdout)
-	return stderr
-}
-
-func (s *server) apply(documents ...string) {
-	s.t.Helper()
-	s.pipe(strings.Join(documents, "\n---\n"), "apply", "-f", "-")
-}
-
-func (s *server) field(object, path string) string {
-	s.t.Helper()
-	return s.kubectl("get", object, "-o", "jsonpath="+path)
-}
-
-// await waits until a JSONPath template of an object reads as wanted.
-func (s *server) await(object, path, want string) {
-	s.t.Helper()
-	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
-		got, stderr, _ := s.try("", "get", object, "-o", "jsonpath="+path)
-		assert.Equal(c, want, got, stderr)
-	}, patience, poll, "%s %s", object, path)
-}
-
 func (s *server) awaitAdmitted(name string) {
 	s.t.Helper()
-	s.kubectl("wait", "--for=condition=Admitted", "--timeout=1m", "workload/"+name)
-}
-
-func (s *server) awaitGone(object string) {
-	s.t.Helper()
-	s.kubectl("wait", "--for=delete", "--timeout=1m", object)
+	s.Kubectl("wait", "--for=condition=Admitted", "--timeout=1m", "workload/"+name)
 }
 
 func (s *server) finish(name string) {
 	s.t.Helper()
-	s.kubectl("patch", "workload", name, "--subresource=status", "-p", `{"status":{"conditions":[`+condition("Finished", "True", "Succeeded")+`]}}`)
+	s.Kubectl("patch", "workload", name, "--subresource=status", "-p", `{"status":{"conditions":[`+condition("Finished", "True", "Succeeded")+`]}}`)
 }
 
 const (

@@ -79,9 +79,9 @@ func (k kueuectl) awaitRows(line string, want ...string) {
 
 func TestKueuectlCreatesListsAndDescribes(t *testing.T) {
 	k := serveKueuectl(t)
-	k.apply(workload("running", "2"))
+	k.Apply(workload("running", "2"))
 	k.awaitAdmitted("running")
-	k.apply(workload("next", "1"), workload("last", "1"))
+	k.Apply(workload("next", "1"), workload("last", "1"))
 	k.run("create resourceflavor unstored --dry-run server")
 
 	k.awaitRows("list resourceflavor", "f pool=a")
@@ -114,11 +114,11 @@ func TestKueuectlStopsAndResumes(t *testing.T) {
 			k := serveKueuectl(t)
 			owner, err := probe.NewClient(k.Config, "default")
 			require.NoError(t, err)
-			k.apply(workload("w", "2"))
+			k.Apply(workload("w", "2"))
 			k.awaitAdmitted("w")
 
 			k.run("stop " + c.object)
-			k.await("workload/w", evicted, c.reason)
+			k.Await("workload/w", evicted, c.reason)
 			require.NoError(t, owner.Release(t.Context(), "w"))
 			k.awaitRows("list workload --status admitted")
 
@@ -132,17 +132,17 @@ func TestKueuectlHoldsAQueueAndKeepsWhatRuns(t *testing.T) {
 	for _, kind := range []string{"clusterqueue", "localqueue"} {
 		t.Run(kind, func(t *testing.T) {
 			k := serveKueuectl(t)
-			k.apply(workload("running", "1"))
+			k.Apply(workload("running", "1"))
 			k.awaitAdmitted("running")
 
 			k.run(fmt.Sprintf("stop %s q --keep-already-running", kind))
-			k.await(kind+"/q", activeReason, "Stopped")
-			k.apply(workload("held", "1"))
-			k.await("workload/held", `{.status.conditions[?(@.type=="QuotaReserved")].status}`, "False")
+			k.Await(kind+"/q", activeReason, "Stopped")
+			k.Apply(workload("held", "1"))
+			k.Await("workload/held", `{.status.conditions[?(@.type=="QuotaReserved")].status}`, "False")
 
 			k.run(fmt.Sprintf("resume %s q", kind))
 			k.awaitRows("list workload", "held q q ADMITTED", "running q q ADMITTED")
-			assert.Empty(t, k.field("workload/running", `{.status.conditions[?(@.type=="Evicted")]}`))
+			assert.Empty(t, k.Field("workload/running", `{.status.conditions[?(@.type=="Evicted")]}`))
 		})
 	}
 }

@@ -29,19 +29,19 @@ const ofPriorityClass = "priority: 0, priorityClassRef: {group: kueue.x-k8s.io, 
 func TestDeactivationFreesQuotaOnlyOnRelease(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"), workload("next", "1"), workload("idle", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"), workload("next", "1"), workload("idle", "1"))
 	w, next := jobOwner{s, "w"}, jobOwner{s, "next"}
 	jobOwner{s, "idle"}.await("QuotaReserved", "False Pending")
-	s.kubectl("patch", "workload/w", "workload/idle", "--type=merge", "-p", "spec: {active: false}")
-	s.await("workload/idle", waitMessage, "The workload is deactivated")
+	s.Kubectl("patch", "workload/w", "workload/idle", "--type=merge", "-p", "spec: {active: false}")
+	s.Await("workload/idle", waitMessage, "The workload is deactivated")
 	w.await("Evicted", "True Deactivated")
 	w.awaitEvent("EvictedDueToDeactivated")
-	s.await("cq/q", counts, "1 1 1 1")
+	s.Await("cq/q", counts, "1 1 1 1")
 	require.Nil(t, next.get().Status.Admission)
 
 	w.release()
 	next.await("Admitted", "True Admitted")
-	s.kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {active: true}")
+	s.Kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {active: true}")
 	w.await("Requeued", "True Reactivated")
 	s.finish("next")
 	w.await("Admitted", "True Admitted")
@@ -50,15 +50,15 @@ func TestDeactivationFreesQuotaOnlyOnRelease(t *testing.T) {
 func TestQueuesDrainAndRestart(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
 	w := jobOwner{s, "w"}
 	for _, kind := range []string{"ClusterQueue", "LocalQueue"} {
 		w.await("Admitted", "True Admitted")
-		s.kubectl("patch", kind, "q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
+		s.Kubectl("patch", kind, "q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
 		w.await("Evicted", "True "+kind+"Stopped")
 		w.release()
-		s.await("cq/q", "{.status.reservingWorkloads}", "0")
-		s.kubectl("patch", kind, "q", "--type=merge", "-p", "spec: {stopPolicy: None}")
+		s.Await("cq/q", "{.status.reservingWorkloads}", "0")
+		s.Kubectl("patch", kind, "q", "--type=merge", "-p", "spec: {stopPolicy: None}")
 		w.await("Requeued", "True "+kind+"Restarted")
 	}
 	w.await("Admitted", "True Admitted")
@@ -67,29 +67,29 @@ func TestQueuesDrainAndRestart(t *testing.T) {
 func TestEachRunIsCountedOnce(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
 	w := jobOwner{s, "w"}
 	byCondition := func() *kueue.Workload {
-		s.kubectl("patch", "workload/w", "--subresource=status", "-p", `{"status":{"conditions":[`+condition("QuotaReserved", "False", "Pending")+`]}}`)
+		s.Kubectl("patch", "workload/w", "--subresource=status", "-p", `{"status":{"conditions":[`+condition("QuotaReserved", "False", "Pending")+`]}}`)
 		return nil
 	}
 	// Each run is made to have begun 1000 seconds ago.
 	backdate := func() {
 		w.await("Admitted", "True Admitted")
-		s.kubectl("patch", "workload/w", "--subresource=status", "-p",
+		s.Kubectl("patch", "workload/w", "--subresource=status", "-p",
 			fmt.Sprintf(`{"status":{"conditions":[{"type":"Admitted","lastTransitionTime":%q}]}}`, time.Now().Add(-1000*time.Second).UTC().Format(time.RFC3339)))
 	}
 	for i, release := range []func() *kueue.Workload{w.release, w.releaseTersely, byCondition} {
-		s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
+		s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
 		backdate()
-		s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
+		s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
 		w.await("Evicted", "True ClusterQueueStopped")
 		release()
 		released, _ := w.await("Admitted", "False NoReservation")
 		require.InDelta(t, 1000*(i+1), *released.Status.AccumulatedPastExecutionTimeSeconds, 200)
 	}
-	s.kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {maximumExecutionTimeSeconds: 3002}")
-	s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
+	s.Kubectl("patch", "workload/w", "--type=merge", "-p", "spec: {maximumExecutionTimeSeconds: 3002}")
+	s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: None}")
 	w.await("Evicted", "True DeactivatedDueToMaximumExecutionTimeExceeded")
 	w.awaitEvent("MaximumExecutionTimeExceeded")
 }
@@ -98,25 +98,25 @@ func TestRetention(t *testing.T) {
 	t.Parallel()
 	s := &server{t: t, dir: t.TempDir()}
 	s.start(s.settingsFlag("objectRetentionPolicies: {workloads: {afterFinished: 1s, afterDeactivatedByKueue: 0s}}"))
-	s.apply(flavor("f"), queues(cpuQuota("2")), workloadWithSpec("overdue", "maximumExecutionTimeSeconds: 2"), workloadWithSpec("paused", "active: false"),
+	s.Apply(flavor("f"), queues(cpuQuota("2")), workloadWithSpec("overdue", "maximumExecutionTimeSeconds: 2"), workloadWithSpec("paused", "active: false"),
 		strings.Replace(workload("done", "1"), "name: done", "name: done, finalizers: [kueue.x-k8s.io/resource-in-use]", 1))
 	overdue := jobOwner{s, "overdue"}
 	overdue.await("Evicted", "True DeactivatedDueToMaximumExecutionTimeExceeded")
 	s.finish("done")
-	s.await("workloads", "{.items[*].metadata.name}", "overdue paused")
+	s.Await("workloads", "{.items[*].metadata.name}", "overdue paused")
 	jobOwner{s, "done"}.awaitEvent("Deleted")
 	overdue.release()
-	s.await("workloads", "{.items[*].metadata.name}", "paused")
+	s.Await("workloads", "{.items[*].metadata.name}", "paused")
 }
 
 func TestAClassValueReachesItsWorkloads(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(priorityClassOf(0), flavor("f"), queues(cpuQuota("1")),
+	s.Apply(priorityClassOf(0), flavor("f"), queues(cpuQuota("1")),
 		workloadWithSpec("a-running", ofPriorityClass), workloadWithSpec("b-plain", "priority: 0"), workloadWithSpec("c-waiting", ofPriorityClass))
 	s.awaitAdmitted("a-running")
-	s.apply(priorityClassOf(7))
-	s.await("workloads", "{.items[*].spec.priority}", "7 0 7")
+	s.Apply(priorityClassOf(7))
+	s.Await("workloads", "{.items[*].spec.priority}", "7 0 7")
 	s.finish("a-running")
 	s.awaitAdmitted("c-waiting")
 }
@@ -125,7 +125,7 @@ func TestFinishedAndDeactivatedWorkloadsAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	const finished, deactivated = 1000, 100
 	s := serve(t)
-	s.apply(priorityClassOf(0), flavor("f"), queues(cpuQuota("10k")))
+	s.Apply(priorityClassOf(0), flavor("f"), queues(cpuQuota("10k")))
 	var template kueue.Workload
 	require.NoError(t, yaml.Unmarshal([]byte(workloadWithSpec("w", ofPriorityClass)), &template))
 
@@ -153,12 +153,12 @@ func TestFinishedAndDeactivatedWorkloadsAreLeftAlone(t *testing.T) {
 
 	// The witness goes through all that could stir the others.
 	s.crash(s.settingsFlag("waitForPodsReady: {timeout: 1h}"))
-	s.apply(workloadWithSpec("witness", ofPriorityClass))
+	s.Apply(workloadWithSpec("witness", ofPriorityClass))
 	witness := jobOwner{s, "witness"}
 	witness.await("Admitted", "True Admitted")
-	s.apply(priorityClassOf(1))
-	s.await("workload/witness", "{.spec.priority}", "1")
-	s.kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
+	s.Apply(priorityClassOf(1))
+	s.Await("workload/witness", "{.spec.priority}", "1")
+	s.Kubectl("patch", "cq/q", "--type=merge", "-p", "spec: {stopPolicy: HoldAndDrain}")
 	witness.await("Evicted", "True ClusterQueueStopped")
 
 	list, err := s.workloadClient().List(t.Context(), metav1.ListOptions{})

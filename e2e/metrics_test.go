@@ -20,7 +20,7 @@ func (s *server) awaitSeries(want ...string) {
 	s.t.Helper()
 	shorten := strings.NewReplacer(`,replica_role="leader"`, "", `replica_role="leader",`, "", `"`, "")
 	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
-		text, stderr, err := s.try("", "get", "--raw", "/metrics")
+		text, stderr, err := s.Try("", "get", "--raw", "/metrics")
 		require.NoError(c, err, stderr)
 		text = shorten.Replace(text)
 		for _, series := range want {
@@ -36,7 +36,7 @@ func (s *server) requireKueuesShapes() {
 	list, err := os.ReadFile("../internal/metrics/testdata/kueue.txt")
 	require.NoError(s.t, err)
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(s.kubectl("get", "--raw", "/metrics")))
+	families, err := parser.TextToMetricFamilies(strings.NewReader(s.Kubectl("get", "--raw", "/metrics")))
 	require.NoError(s.t, err)
 	for name, family := range families {
 		if !strings.HasPrefix(name, "kueue_") {
@@ -55,7 +55,7 @@ func (s *server) requireKueuesShapes() {
 func TestMetricsFollowAQueue(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues("cohortName: c, "+cpuQuota("2")), workload("first", "1500m"), workload("second", "1"))
+	s.Apply(flavor("f"), queues("cohortName: c, "+cpuQuota("2")), workload("first", "1500m"), workload("second", "1"))
 	s.awaitSeries(
 		"kueue_cluster_queue_status{cluster_queue=q,status=active} 1",
 		"kueue_pending_workloads{cluster_queue=q,status=active} 0",
@@ -75,7 +75,7 @@ func TestMetricsFollowAQueue(t *testing.T) {
 		"kueue_cohort_subtree_admitted_workloads_total{cohort=c,priority_class=} 2",
 	)
 	s.requireKueuesShapes()
-	text := s.kubectl("get", "--raw", "/metrics")
+	text := s.Kubectl("get", "--raw", "/metrics")
 	for _, series := range []string{
 		`kueue_build_info\{.*git_version="v0\.\d+\.\d+\+sluice"`, `sluice_storage_commit_duration_seconds_count [1-9]`, `sluice_storage_watchers [1-9]`,
 		`apiserver_request_total\{`, `process_resident_memory_bytes `,
@@ -86,16 +86,16 @@ func TestMetricsFollowAQueue(t *testing.T) {
 
 	s.crash()
 	s.awaitSeries("kueue_finished_workloads{cluster_queue=q} 1", "kueue_admitted_active_workloads{cluster_queue=q} 1")
-	require.Empty(t, regexp.MustCompile(`kueue_\w+_workloads_total.*`).FindAllString(s.kubectl("get", "--raw", "/metrics"), -1), "counted again")
+	require.Empty(t, regexp.MustCompile(`kueue_\w+_workloads_total.*`).FindAllString(s.Kubectl("get", "--raw", "/metrics"), -1), "counted again")
 
-	s.apply(workload("third", "1"))
+	s.Apply(workload("third", "1"))
 	s.awaitSeries("kueue_admitted_workloads_total{cluster_queue=q,priority_class=} 1")
-	s.kubectl("delete", "cq/q", "--wait=false")
+	s.Kubectl("delete", "cq/q", "--wait=false")
 	s.awaitSeries("kueue_cluster_queue_status{cluster_queue=q,status=terminating} 1")
-	s.kubectl("delete", "workloads,localqueues", "--all")
-	s.awaitGone("cq/q")
+	s.Kubectl("delete", "workloads,localqueues", "--all")
+	s.AwaitGone("cq/q")
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		text, stderr, err := s.try("", "get", "--raw", "/metrics")
+		text, stderr, err := s.Try("", "get", "--raw", "/metrics")
 		require.NoError(c, err, stderr)
 		assert.Empty(c, regexp.MustCompile(`kueue_.*="[qc]".*`).FindAllString(text, -1))
 	}, patience, poll)
@@ -105,10 +105,10 @@ func TestMetricsNameThePreemptor(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	lender := manifest("ClusterQueue", "name: lender", "cohortName: c, namespaceSelector: {}, preemption: {reclaimWithinCohort: Any}, "+cpuQuota("1"))
-	s.apply(lender)
-	s.apply(flavor("f"), queues("cohortName: c, "+cpuQuota("0")), manifest("LocalQueue", "name: lender", "clusterQueue: lender"), workload("borrower", "1"))
+	s.Apply(lender)
+	s.Apply(flavor("f"), queues("cohortName: c, "+cpuQuota("0")), manifest("LocalQueue", "name: lender", "clusterQueue: lender"), workload("borrower", "1"))
 	s.awaitAdmitted("borrower")
-	s.apply(manifest("Workload", "name: owner", "queueName: lender, podSets: ["+podSet("", "1")+"]"))
+	s.Apply(manifest("Workload", "name: owner", "queueName: lender, podSets: ["+podSet("", "1")+"]"))
 	s.awaitSeries(
 		"kueue_preempted_workloads_total{preempting_cluster_queue=lender,reason=InCohortReclamation} 1",
 		"kueue_evicted_workloads_total{cluster_queue=q,priority_class=,reason=Preempted,underlying_cause=} 1",
@@ -129,7 +129,7 @@ metrics:
   localQueueMetrics: {enable: true, localQueueSelector: {matchLabels: {watched: "yes"}}}
 `), 0o600))
 	s := serve(t, "--config", file)
-	s.apply(flavor("f"), manifest("Cohort", "name: c", cpuQuota("3")), queues("cohortName: c, "+cpuQuota("1")), workload("w", "2"))
+	s.Apply(flavor("f"), manifest("Cohort", "name: c", cpuQuota("3")), queues("cohortName: c, "+cpuQuota("1")), workload("w", "2"))
 	s.awaitSeries(
 		"kueue_cluster_queue_nominal_quota{cluster_queue=q,cohort=c,flavor=f,resource=cpu} 1",
 		"kueue_cluster_queue_borrowing_limit{cluster_queue=q,cohort=c,flavor=f,resource=cpu} +Inf",
@@ -138,8 +138,8 @@ metrics:
 		"kueue_cluster_queue_weighted_share{cluster_queue=q,cohort=c} 250",
 		"kueue_cohort_weighted_share{cohort=c} 0",
 	)
-	require.False(t, strings.Contains(s.kubectl("get", "--raw", "/metrics"), "kueue_local_queue"), "no LocalQueue is selected")
-	s.kubectl("label", "lq/q", "watched=yes")
+	require.False(t, strings.Contains(s.Kubectl("get", "--raw", "/metrics"), "kueue_local_queue"), "no LocalQueue is selected")
+	s.Kubectl("label", "lq/q", "watched=yes")
 	s.awaitSeries("kueue_local_queue_admitted_active_workloads{name=q,namespace=default} 1")
 	s.requireKueuesShapes()
 }
@@ -153,7 +153,7 @@ func TestHealthChecksNameTheirParts(t *testing.T) {
 		require.NoError(t, err, "%s", report)
 		for _, check := range checks {
 			require.Contains(t, string(report), "[+]"+check+" ok\n", path)
-			require.Equal(t, "ok", s.kubectl("get", "--raw", path+"/"+check))
+			require.Equal(t, "ok", s.Kubectl("get", "--raw", path+"/"+check))
 		}
 	}
 }

@@ -55,7 +55,7 @@ func (o jobOwner) await(condition, want string) (w *kueue.Workload, since time.T
 func (o jobOwner) awaitEvent(reason string) {
 	o.s.t.Helper()
 	require.EventuallyWithT(o.s.t, func(c *assert.CollectT) {
-		got, stderr, _ := o.s.try("", "get", "events", "-o", `jsonpath={range .items[*]} {.involvedObject.name}:{.reason} {end}`)
+		got, stderr, _ := o.s.Try("", "get", "events", "-o", `jsonpath={range .items[*]} {.involvedObject.name}:{.reason} {end}`)
 		assert.Contains(c, got, " "+o.name+":"+reason+" ", stderr)
 	}, patience, poll)
 }

@@ -16,7 +16,7 @@ func TestPodsThatNeverBecomeReadyEndInDeactivation(t *testing.T) {
 	s := &server{t: t, dir: t.TempDir()}
 	config := s.settingsFlag("waitForPodsReady: {timeout: 4s, blockAdmission: true, requeuingStrategy: {backoffLimitCount: 2, backoffBaseSeconds: 2}}")
 	s.start(config)
-	s.apply(flavor("f"), queues(cpuQuota("2")), workload("stuck", "1"), workload("next", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("2")), workload("stuck", "1"), workload("next", "1"))
 	stuck, next := jobOwner{s, "stuck"}, jobOwner{s, "next"}
 	evictedAfterTimeout := func(admitted time.Time, count int32, backoff time.Duration) (requeueAt time.Time) {
 		w, evicted := stuck.await("Evicted", "True PodsReadyTimeout")
@@ -50,16 +50,16 @@ func TestPodsThatNeverBecomeReadyEndInDeactivation(t *testing.T) {
 		{Reason: "PodsReadyTimeout", UnderlyingCause: "WaitForStart", Count: 2},
 		{Reason: "Deactivated", UnderlyingCause: "RequeuingLimitExceeded", Count: 1},
 	}, w.Status.SchedulingStats.Evictions)
-	s.await("cq/q", counts, "0 1 1 1")
+	s.Await("cq/q", counts, "0 1 1 1")
 	stuck.release()
-	s.await("cq/q", counts, "0 0 0 0")
+	s.Await("cq/q", counts, "0 0 0 0")
 }
 
 func TestPodsThatBecameReadyDuringAnOutageAreNotEvicted(t *testing.T) {
 	t.Parallel()
 	// The first term has no timeout, so that however slowly it runs, the deadlines fall in the outage.
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("2")), workload("ready", "1"), workload("stuck", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("2")), workload("ready", "1"), workload("stuck", "1"))
 	ready, stuck := jobOwner{s, "ready"}, jobOwner{s, "stuck"}
 	_, admitted := stuck.await("Admitted", "True Admitted")
 	require.Error(t, s.Signal(os.Kill))

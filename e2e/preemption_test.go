@@ -24,10 +24,10 @@ func workloadIn(queue, name string, priority int, cpu string) string {
 func TestAClaimSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), member("home", "4", "queueingStrategy: StrictFIFO, preemption: {reclaimWithinCohort: Any}"), member("guests", "0", ""),
+	s.Apply(flavor("f"), member("home", "4", "queueingStrategy: StrictFIFO, preemption: {reclaimWithinCohort: Any}"), member("guests", "0", ""),
 		workloadIn("guests", "victim", 9, "3"))
 	s.awaitAdmitted("victim")
-	s.apply(workloadIn("home", "owner", 0, "3"))
+	s.Apply(workloadIn("home", "owner", 0, "3"))
 
 	victim, owner := jobOwner{s, "victim"}, jobOwner{s, "owner"}
 	w, _ := victim.await(kueue.WorkloadPreempted, "True InCohortReclamation")
@@ -41,11 +41,11 @@ func TestAClaimSurvivesACrash(t *testing.T) {
 	owner.awaitEvent("PreemptedWorkload")
 	require.Nil(t, owner.get().Status.Admission, "the victim has not stopped yet")
 
-	s.apply(workloadIn("home", "blocker", 1, "99"))
+	s.Apply(workloadIn("home", "blocker", 1, "99"))
 	s.crash()
 	victim.release()
-	s.await("workload/victim", waitMessage, "The unused quota that it needs is held for the workload that preempted it (UID: "+uid+")")
-	s.kubectl("delete", "workload", "blocker")
+	s.Await("workload/victim", waitMessage, "The unused quota that it needs is held for the workload that preempted it (UID: "+uid+")")
+	s.Kubectl("delete", "workload", "blocker")
 	s.awaitAdmitted("owner")
 
 	s.finish("owner")
@@ -56,44 +56,44 @@ func TestAClaimSurvivesACrash(t *testing.T) {
 func TestSharesShowInStatus(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "--config=testdata/fair.yaml")
-	s.apply(flavor("f"), manifest("Cohort", "name: root", cpuQuota("8")), manifest("Cohort", "name: c", "parentName: root, fairSharing: {weight: 500m}"),
+	s.Apply(flavor("f"), manifest("Cohort", "name: root", cpuQuota("8")), manifest("Cohort", "name: c", "parentName: root, fairSharing: {weight: 500m}"),
 		member("a", "0", "fairSharing: {weight: 2}"), workloadIn("a", "w", 0, "2"))
 	const share = "{.status.fairSharing.weightedShare}"
-	s.await("clusterqueue/a", share, "125")
-	s.await("cohort/c", share, "500")
-	s.await("cohort/root", share, "0")
-	s.apply(manifest("Cohort", "name: root", cpuQuota("4")))
-	s.await("clusterqueue/a", share, "250")
+	s.Await("clusterqueue/a", share, "125")
+	s.Await("cohort/c", share, "500")
+	s.Await("cohort/root", share, "0")
+	s.Apply(manifest("Cohort", "name: root", cpuQuota("4")))
+	s.Await("clusterqueue/a", share, "250")
 	s.finish("w")
-	s.await("cohort/c", share, "0")
+	s.Await("cohort/c", share, "0")
 }
 
 func TestConsumptionSurvivesACrash(t *testing.T) {
 	t.Parallel()
 	settings := flagForConfig(t, "apiVersion: sluice.dev/v1alpha1\nkind: Configuration\nadmissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}\n")
 	s := serve(t, settings)
-	s.apply(flavor("f"), queues(cpuQuota("1")+", admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}"),
+	s.Apply(flavor("f"), queues(cpuQuota("1")+", admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}"),
 		manifest("LocalQueue", "name: modest", "clusterQueue: q"), workloadIn("q", "first", 9, "1"))
 	s.awaitAdmitted("first")
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		consumed, _, _ := s.try("", "get", "localqueue/q", "-o", "jsonpath={.status.fairSharing.admissionFairSharingStatus.consumedResources.cpu}")
+		consumed, _, _ := s.Try("", "get", "localqueue/q", "-o", "jsonpath={.status.fairSharing.admissionFairSharingStatus.consumedResources.cpu}")
 		assert.Regexp(c, `^34\d{4}n$|^34\du$`, consumed, "five minutes' part of a week's half-life")
 	}, patience, poll)
 
 	s.finish("first")
-	s.kubectl("patch", "clusterqueue", "q", "--type=merge", "-p", `{"spec":{"stopPolicy":"Hold"}}`)
-	s.apply(workloadIn("q", "second", 9, "1"), workloadIn("modest", "third", 0, "1"))
+	s.Kubectl("patch", "clusterqueue", "q", "--type=merge", "-p", `{"spec":{"stopPolicy":"Hold"}}`)
+	s.Apply(workloadIn("q", "second", 9, "1"), workloadIn("modest", "third", 0, "1"))
 	s.crash(settings)
-	s.kubectl("patch", "clusterqueue", "q", "--type=merge", "-p", `{"spec":{"stopPolicy":"None"}}`)
+	s.Kubectl("patch", "clusterqueue", "q", "--type=merge", "-p", `{"spec":{"stopPolicy":"None"}}`)
 	s.awaitAdmitted("third")
 }
 
 func TestPartialAdmissionGate(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "--feature-gates=PartialAdmission=false")
-	s.apply(flavor("f"), queues(cpuQuota("2")))
-	s.warned(manifest("Workload", "name: w", "queueName: q, podSets: ["+podSet("name: main, count: 3, minCount: 1, ", "1")+"]"), "apply", "-f", "-")
+	s.Apply(flavor("f"), queues(cpuQuota("2")))
+	s.Warned(manifest("Workload", "name: w", "queueName: q, podSets: ["+podSet("name: main, count: 3, minCount: 1, ", "1")+"]"), "apply", "-f", "-")
 	jobOwner{s, "w"}.await(kueue.WorkloadQuotaReserved, "False Pending")
 	s.crash()
-	s.await("workload/w", "{.status.admission.podSetAssignments[0].count}", "2")
+	s.Await("workload/w", "{.status.admission.podSetAssignments[0].count}", "2")
 }

@@ -39,7 +39,7 @@ func TestRefusesToStartAndSaysWhy(t *testing.T) {
 	require.Contains(t, failToServe(t, t.TempDir(), "--controllers=*,-nonesuch"), `unknown controller "nonesuch"`)
 	require.Contains(t, failToServe(t, t.TempDir(), "--bind-address=here"), "--bind-address")
 	require.Contains(t, failToServe(t, t.TempDir(), "--log_file=unused"), "--log-file has no effect without --logtostderr=false")
-	s.kubectl("get", "namespace", "default")
+	s.Kubectl("get", "namespace", "default")
 
 	require.NoError(t, s.Signal(syscall.SIGTERM))
 	require.NoError(t, os.Truncate(filepath.Join(s.dir, "data", "sluice.db"), 9000))
@@ -86,7 +86,7 @@ func TestOnlyHealthChecksNeedNoCredentials(t *testing.T) {
 		require.Equal(t, http.StatusUnauthorized, status(anonymous, path), path)
 		require.Equal(t, http.StatusOK, status(s.Config, path), path)
 	}
-	require.Contains(t, s.refused("", "get", "--raw=/api/v1/namespaces", "--as=somebody"), "only administrators")
+	require.Contains(t, s.Refused("", "get", "--raw=/api/v1/namespaces", "--as=somebody"), "only administrators")
 
 	stranger, other := rest.CopyConfig(s.Config), serve(t).Config
 	stranger.CertData, stranger.KeyData = other.CertData, other.KeyData
@@ -120,22 +120,22 @@ func TestManifestsApplyWholeOrNotAtAll(t *testing.T) {
 		require.Contains(t, output, want)
 	}
 	s.start()
-	require.Equal(t, "namespace/default\n", s.kubectl("get", "ns,rf,cq,lq,workloads", "-A", "-o", "name"))
+	require.Equal(t, "namespace/default\n", s.Kubectl("get", "ns,rf,cq,lq,workloads", "-A", "-o", "name"))
 
 	write("2.yaml", workload("b", "1")+"---\n"+workload("a", "1"))
 	s.crash("--manifests", files)
 	s.awaitAdmitted("b")
-	s.await("cq/q", counts, "1 1 1 1")
-	s.kubectl("get", "lq", "early", "-n", "team")
+	s.Await("cq/q", counts, "1 1 1 1")
+	s.Kubectl("get", "lq", "early", "-n", "team")
 	const unchanged = "{.metadata.uid} {.metadata.generation} {.metadata.annotations} {.status}"
-	before := s.field("workload/b", unchanged)
+	before := s.Field("workload/b", unchanged)
 	s.crash("--manifests", files)
-	require.Equal(t, before, s.field("workload/b", unchanged))
+	require.Equal(t, before, s.Field("workload/b", unchanged))
 
 	// A stop in the middle of deleting a namespace must not keep the server from starting.
 	s.crash("--controllers=*,-namespace")
-	s.kubectl("delete", "--wait=false", "namespace", "team")
-	s.kubectl("delete", "lq", "early", "-n", "team")
+	s.Kubectl("delete", "--wait=false", "namespace", "team")
+	s.Kubectl("delete", "lq", "early", "-n", "team")
 	s.crash("--manifests", files)
-	s.awaitGone("namespace/team")
+	s.AwaitGone("namespace/team")
 }

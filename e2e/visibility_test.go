@@ -21,7 +21,7 @@ const visibilityRoot = "/apis/visibility.kueue.x-k8s.io/"
 func (s *server) awaitLine(path, want string) {
 	s.t.Helper()
 	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
-		stdout, stderr, err := s.try("", "get", "--raw", visibilityRoot+path)
+		stdout, stderr, err := s.Try("", "get", "--raw", visibilityRoot+path)
 		require.NoError(c, err, stderr)
 		var summary visibility.PendingWorkloadsSummary
 		require.NoError(c, json.Unmarshal([]byte(stdout), &summary))
@@ -38,12 +38,12 @@ func (s *server) awaitLine(path, want string) {
 func TestVisibilityShowsTheOrderOfAdmission(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(flavor("f"), queues(cpuQuota("1")), manifest("LocalQueue", "name: side", "clusterQueue: q"), workload("running", "1"))
+	s.Apply(flavor("f"), queues(cpuQuota("1")), manifest("LocalQueue", "name: side", "clusterQueue: q"), workload("running", "1"))
 	s.awaitAdmitted("running")
 	submit := func(name, spec string) string {
 		return manifest("Workload", "name: "+name, spec+", podSets: ["+podSet("", "1")+"]")
 	}
-	s.apply(submit("z", "queueName: q"), submit("x", "queueName: side"), submit("w", "queueName: q"), submit("urgent", "queueName: side, priority: 9"))
+	s.Apply(submit("z", "queueName: q"), submit("x", "queueName: side"), submit("w", "queueName: q"), submit("urgent", "queueName: side, priority: 9"))
 
 	for _, version := range []string{"v1beta2", "v1beta1"} {
 		s.awaitLine(version+"/clusterqueues/q/pendingworkloads", "urgent:0/0 z:1/0 x:2/1 w:3/1")
@@ -76,7 +76,7 @@ func TestVisibilityShowsTheOrderOfAdmission(t *testing.T) {
 func TestVisibilityRefusesBadRequests(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(queues(cpuQuota("1")))
+	s.Apply(queues(cpuQuota("1")))
 	const queue = "v1beta2/clusterqueues/q/pendingworkloads"
 	for path, want := range map[string]string{
 		queue + "?limit=many":                                   `(BadRequest): limit must be a 64-bit integer of 0 or more, not "many"`,
@@ -84,9 +84,9 @@ func TestVisibilityRefusesBadRequests(t *testing.T) {
 		"v1beta1/clusterqueues/none/pendingworkloads":           `(NotFound): clusterqueue.visibility.kueue.x-k8s.io "none" not found`,
 		"v1beta2/namespaces/far/localqueues/q/pendingworkloads": `(NotFound): localqueue.visibility.kueue.x-k8s.io "q" not found`,
 	} {
-		require.Contains(t, s.refused("", "get", "--raw", visibilityRoot+path), want)
+		require.Contains(t, s.Refused("", "get", "--raw", visibilityRoot+path), want)
 	}
-	require.Contains(t, s.warned("", "get", "--raw", visibilityRoot+queue+"?limit=100001"), "limit was lowered to 100000")
+	require.Contains(t, s.Warned("", "get", "--raw", visibilityRoot+queue+"?limit=100001"), "limit was lowered to 100000")
 
 	err := versioned.NewForConfigOrDie(s.Config).VisibilityV1beta2().RESTClient().Get().AbsPath(visibilityRoot+queue).
 		SetHeader("Accept", runtime.ContentTypeProtobuf).Do(t.Context()).Error()
@@ -96,20 +96,20 @@ func TestVisibilityRefusesBadRequests(t *testing.T) {
 func TestVisibilityTakesNoNameFromTheQueues(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
-	s.apply(queues(cpuQuota("1")))
+	s.Apply(queues(cpuQuota("1")))
 	for _, name := range []string{"clusterqueues", "clusterqueue", "ClusterQueue", "localqueues", "localqueue"} {
-		require.Equal(t, "kueue.x-k8s.io/v1beta2", s.field(name+"/q", "{.apiVersion}"), name)
+		require.Equal(t, "kueue.x-k8s.io/v1beta2", s.Field(name+"/q", "{.apiVersion}"), name)
 	}
-	require.Regexp(t, `GROUP: +kueue.x-k8s.io`, s.kubectl("explain", "localqueues"))
-	require.NotContains(t, s.kubectl("api-resources"), "visibility")
-	require.Contains(t, s.kubectl("get", "--raw", visibilityRoot+"v1beta2"), `"name":"clusterqueues/pendingworkloads"`)
+	require.Regexp(t, `GROUP: +kueue.x-k8s.io`, s.Kubectl("explain", "localqueues"))
+	require.NotContains(t, s.Kubectl("api-resources"), "visibility")
+	require.Contains(t, s.Kubectl("get", "--raw", visibilityRoot+"v1beta2"), `"name":"clusterqueues/pendingworkloads"`)
 }
 
 func TestVisibilityCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	s := serve(t, "--feature-gates=VisibilityOnDemand=false")
-	s.apply(queues(cpuQuota("1")))
-	require.NotContains(t, s.kubectl("api-versions"), "visibility")
-	require.NotContains(t, s.kubectl("get", "--raw", "/openapi/v3"), "visibility")
-	require.Contains(t, s.refused("", "get", "--raw", visibilityRoot+"v1beta2/clusterqueues/q/pendingworkloads"), "NotFound")
+	s.Apply(queues(cpuQuota("1")))
+	require.NotContains(t, s.Kubectl("api-versions"), "visibility")
+	require.NotContains(t, s.Kubectl("get", "--raw", "/openapi/v3"), "visibility")
+	require.Contains(t, s.Refused("", "get", "--raw", visibilityRoot+"v1beta2/clusterqueues/q/pendingworkloads"), "NotFound")
 }
