@@ -26,8 +26,9 @@ const explainDelay = 50 * time.Millisecond
 // maxBacklog is how many unfinished writes hold explanations back altogether.
 const maxBacklog = 128
 
-// explainLimit is the size of a batch. Explanations yield to admissions.
-func explainLimit(admittedSinceLastBatch int) int { return max(4, 64-8*admittedSinceLastBatch) }
+// explainLimit is the size of a batch. Explanations yield to arrivals and decisions: each is two more writes,
+// and a watcher that falls behind under them does not hear of its admissions.
+func explainLimit(busySinceLastBatch int) int { return max(4, 64-8*busySinceLastBatch) }
 
 // Scheduler implements queuestatus.Source.
 type Scheduler struct {
@@ -37,6 +38,8 @@ type Scheduler struct {
 	inbox     *mailbox[func()]
 	state     *decision.State
 	listeners []func(client.Key)
+	// busy counts the new objects and the decisions since the last batch of explanations.
+	busy int
 }
 
 // Config is what a Scheduler works with.
@@ -59,6 +62,9 @@ func New(c Config) *Scheduler {
 	c.Cache.Listen(func(changes []client.Change) {
 		s.inbox.put(func() {
 			for _, change := range changes {
+				if change.Old == nil {
+					s.busy++
+				}
 				if change.New == nil {
 					s.state.Delete(change.Old)
 				} else {
@@ -77,7 +83,6 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	background.Go(func() { s.writer.run(ctx) })
 
 	var explainDue, decideDue <-chan time.Time
-	var admitted int
 	for {
 		explain := false
 		select {
@@ -95,9 +100,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		decided := s.state.Decide(now)
 		took := time.Since(now)
 		s.writer.send(decided)
-		admitted += len(decided)
+		s.busy += len(decided)
 		if explain && s.writer.backlog() < maxBacklog {
-			s.writer.send(s.state.Explain(now, explainLimit(admitted)))
+			s.writer.send(s.state.Explain(now, explainLimit(s.busy)))
 		}
 		changed := s.state.TakeChanged()
 		s.notify(changed)
@@ -106,7 +111,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		}
 
 		if explainDue == nil && s.state.HasUnexplained() {
-			explainDue, admitted = time.After(explainDelay), 0
+			explainDue, s.busy = time.After(explainDelay), 0
 		}
 		decideDue = nil
 		if next := s.state.NextDue(); !next.IsZero() {
