@@ -22,8 +22,11 @@ run: bin/sluice
 	@bin/sluice serve --data-dir .data --manifests examples $(FLAGS)
 
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
-test: bin/kubectl $(CONTROL_PLANE)
-	go test -count 1 -timeout 20m ./...
+test: bin/kubectl
+	go test -count 1 -timeout 20m $$(go list ./... | grep -v /e2e/attached)
+
+test-attached: bin/kubectl $(CONTROL_PLANE)
+	go test -count 1 -timeout 20m ./e2e/attached
 
 test-kueuectl: bin/kubectl bin/lab/kueuectl
 	go test -count 1 ./e2e -run Kueuectl -kueuectl $(CURDIR)/bin/lab/kueuectl
@@ -48,7 +51,7 @@ bench: lab
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
 
-.PHONY: test-migrate test-oldest
+.PHONY: test-attached test-migrate test-oldest
 
 test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
 	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run Migrat

@@ -1,4 +1,4 @@
-// Package attached tests the built binary on a real control plane. Run it with `make test`, which builds that.
+// Package attached tests the built binary on a real control plane. Run it with `make test-attached`, which builds that.
 //
 // The environment can change what it runs on:
 //
