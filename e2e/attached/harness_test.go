@@ -250,13 +250,10 @@ func (c cluster) in(namespace string) *cluster {
 }
 
 // as is the same cluster, seen by another user.
-func (c cluster) as(user string, groups ...string) *cluster {
+func (c cluster) as(user string) *cluster {
 	c.Client = c.With("--as", user)
-	for _, group := range groups {
-		c.Client = c.With("--as-group", group)
-	}
 	config := rest.CopyConfig(c.config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	config.Impersonate = rest.ImpersonationConfig{UserName: user}
 	c.use(config)
 	return &c
 }

@@ -19,16 +19,16 @@ const (
 	DefaultNamespace = "sluice-system"
 	// Name is that of Sluice's Service, ServiceAccount, roles and webhook configurations.
 	Name = "sluice"
-	// PauseConfigMap, while it exists in Sluice's namespace, keeps Sluice from deciding anything and from
-	// touching any Job. Its API is served all the same. A migration holds it until every status is back.
+	// PauseConfigMap keeps Sluice from deciding anything, and from touching any Job, while it exists in
+	// Sluice's namespace. Its API is served all the same. A migration holds it until every status is back.
 	PauseConfigMap = "sluice-migration"
-	// CAConfigMap, in Sluice's namespace, has under ca.crt the authorities that verify its serving certificate.
+	// CAConfigMap is in Sluice's namespace, and has under ca.crt the authorities that verify its serving certificate.
 	CAConfigMap = "sluice-ca"
-	// AuthenticationConfigMap, in kube-system, says how to recognise the host's users and its front proxy.
+	// AuthenticationConfigMap is in kube-system, and says how to recognise the host's users and its front proxy.
 	AuthenticationConfigMap = "extension-apiserver-authentication"
 	// FrontProxyCAKey is where that has the front proxy's authority.
 	FrontProxyCAKey = "requestheader-client-ca-file"
-	// NamespaceUIDAnnotation, on an object of Sluice's, tells its namespace from a later one of the same name.
+	// NamespaceUIDAnnotation tells the namespace of an object of Sluice's from a later one of the same name.
 	NamespaceUIDAnnotation = "sluice.dev/namespace-uid"
 )
 

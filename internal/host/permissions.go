@@ -56,11 +56,11 @@ type MissingPermissionsError struct {
 }
 
 func (e *MissingPermissionsError) Error() string {
-	text := e.user + " lacks these permissions:"
+	lines := []string{e.user + " lacks these permissions:"}
 	for _, p := range e.missing {
-		text += "\n  " + p.String()
+		lines = append(lines, p.String())
 	}
-	return text
+	return strings.Join(lines, "\n  ")
 }
 
 // CheckPermissions asks the host about each of Sluice's permissions.

@@ -29,5 +29,5 @@ type Webhooks interface {
 	Review(ctx context.Context, name string, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
 }
 
-// WebhookPath, followed by a webhook's name, is where Sluice serves it.
+// WebhookPath is where Sluice serves each webhook, under its name.
 const WebhookPath = "/webhooks/"

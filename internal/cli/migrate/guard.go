@@ -36,9 +36,7 @@ func bindingRef() admin.Ref {
 
 // prohibitions are CEL expressions, any of which refuses a write.
 func prohibitions(defaultQueues []string) []string {
-	label := func(object, key string) string {
-		return fmt.Sprintf("%s.metadata.?labels[?%q].hasValue()", object, key)
-	}
+	label := func(key string) string { return fmt.Sprintf("object.metadata.?labels[?%q].hasValue()", key) }
 	changed := func(field string) string { return fmt.Sprintf("object.%[1]s != oldObject.%[1]s", field) }
 	gated := func(object string) string {
 		return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", object, jobs.SchedulingGate)
@@ -52,7 +50,7 @@ func prohibitions(defaultQueues []string) []string {
 		creates, updates = "request.operation == 'CREATE'", "request.operation == 'UPDATE'"
 		job, pod         = "request.resource.resource == 'jobs'", "request.resource.resource == 'pods'"
 	)
-	queued := fmt.Sprintf("%s || request.namespace in [%s]", label("object", jobs.QueueLabel), strings.Join(namespaces, ", "))
+	queued := fmt.Sprintf("%s || request.namespace in [%s]", label(jobs.QueueLabel), strings.Join(namespaces, ", "))
 	return []string{
 		// This is how guardIsUp can tell.
 		"request.resource.resource == 'configmaps' && request.dryRun",
@@ -60,7 +58,7 @@ func prohibitions(defaultQueues []string) []string {
 		all(fmt.Sprintf("request.resource.group == %q", kueue.GroupVersion.Group), creates+" || !has(oldObject.metadata.deletionTimestamp)"),
 		// Nothing new gets past its queue. A running Job may replace its pods.
 		all(creates, job, queued),
-		all(creates, pod, label("object", jobs.QueueLabel), "!"+label("object", batchv1.ControllerUidLabel)+" || !"+label("object", jobs.PodSetLabel)),
+		all(creates, pod, label(jobs.QueueLabel), "!"+label(batchv1.ControllerUidLabel)+" || !"+label(jobs.PodSetLabel)),
 		// Nothing starts or stops, changes its queue, or claims to have been admitted.
 		all(updates, job, queued, changed("spec.?suspend.orValue(false)")),
 		all(updates, pod, gated("oldObject"), "!"+gated("object")),
