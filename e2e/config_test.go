@@ -44,6 +44,8 @@ apiVersion: sluice.dev/v1alpha1
 kind: Configuration
 featureGates: {PartialAdmission: false, VisibilityOnDemand: true}
 metrics: {enableClusterQueueResources: false, localQueueMetrics: {enable: true}}
+integrations: {frameworks: [batch/job, pod, deployment]}
+manageJobsWithoutQueueName: false
 waitForPodsReady:
   timeout: 5m0s
   recoveryTimeout: 5m0s
