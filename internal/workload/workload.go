@@ -116,3 +116,13 @@ func PodSet(w *kueue.Workload, name kueue.PodSetReference) *kueue.PodSet {
 	}
 	return nil
 }
+
+// RemainingPods is a set's count without the pods that are no longer needed.
+func RemainingPods(w *kueue.Workload, set *kueue.PodSet) int32 {
+	for _, reclaimable := range w.Status.ReclaimablePods {
+		if reclaimable.Name == set.Name {
+			return max(0, set.Count-reclaimable.Count)
+		}
+	}
+	return set.Count
+}

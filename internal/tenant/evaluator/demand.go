@@ -1,0 +1,138 @@
+package evaluator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelpers "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
+)
+
+// Demand is what a Workload's admission costs: the admission itself, and all its pods.
+type Demand struct {
+	Parts []Part
+	// Gangs are those of its Pods.
+	Gangs []Gang
+}
+
+// Part is a cost with what its pods leave unstated.
+type Part struct {
+	Cost
+	Unstated Unstated
+}
+
+// Defaults are the host's objects that fill in a Pod before a quota sees it.
+type Defaults struct {
+	// LimitRanges are those of the Pod's namespace.
+	LimitRanges     []*corev1.LimitRange
+	RuntimeClasses  []*nodev1.RuntimeClass
+	PriorityClasses []*schedulingv1.PriorityClass
+}
+
+// Counts is the number of pods in each of a Workload's pod sets, in their order.
+type Counts []int32
+
+// AdmittedCounts are the pods that a Workload's admission still stands for.
+func AdmittedCounts(w *kueue.Workload) Counts {
+	counts := make(Counts, len(w.Spec.PodSets))
+	for i := range w.Spec.PodSets {
+		set := &w.Spec.PodSets[i]
+		for _, assignment := range w.Status.Admission.PodSetAssignments {
+			if assignment.Name == set.Name {
+				counts[i] = min(ptr.Deref(assignment.Count, set.Count), workload.RemainingPods(w, set))
+			}
+		}
+	}
+	return counts
+}
+
+// DemandOf prices that many pods of each of a Workload's sets.
+func DemandOf(w *kueue.Workload, counts Counts, defaults Defaults) Demand {
+	demand := Demand{Gangs: gangsOf(w), Parts: []Part{{Cost: Cost{Usage: corev1.ResourceList{AdmittedWorkloads: number(1)}}}}}
+	for i, count := range counts {
+		if count <= 0 {
+			continue
+		}
+		pod := defaults.pod(&w.Spec.PodSets[i].Template.Spec)
+		cost := For(Pods()).Cost(pod)
+		for name, quantity := range cost.Usage {
+			quantity = quantity.DeepCopy()
+			quantity.Mul(int64(count))
+			cost.Usage[name] = quantity
+		}
+		demand.Parts = append(demand.Parts, Part{Cost: cost, Unstated: UnstatedBy(pod)})
+	}
+	return demand
+}
+
+// pod is what the host would make of a template.
+func (d Defaults) pod(template *corev1.PodSpec) *corev1.Pod {
+	pod := &corev1.Pod{Spec: *template.DeepCopy()}
+	spec := &pod.Spec
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			fill(&containers[i].Resources.Requests, containers[i].Resources.Limits)
+		}
+	}
+	if whole := spec.Resources; whole != nil {
+		// A limit for the whole Pod stands in for its request only where no container has one.
+		limits, requested := maps.Clone(whole.Limits), resourcehelpers.AggregateContainerRequests(pod, resourcehelpers.PodResourcesOptions{})
+		maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			_, found := requested[name]
+			return found && !isHugePages(name)
+		})
+		fill(&whole.Requests, limits)
+	}
+	d.applyLimitRanges(spec.InitContainers)
+	d.applyLimitRanges(spec.Containers)
+	for _, class := range d.RuntimeClasses {
+		if len(spec.Overhead) == 0 && class.Name == ptr.Deref(spec.RuntimeClassName, "") && class.Overhead != nil {
+			spec.Overhead = class.Overhead.PodFixed
+		}
+	}
+	spec.PriorityClassName = cmp.Or(spec.PriorityClassName, d.priorityClass())
+	return pod
+}
+
+// applyLimitRanges goes by their names. Where two have a default, the first counts.
+func (d Defaults) applyLimitRanges(containers []corev1.Container) {
+	byName := func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }
+	for _, limitRange := range slices.SortedFunc(slices.Values(d.LimitRanges), byName) {
+		for _, item := range limitRange.Spec.Limits {
+			for i := 0; item.Type == corev1.LimitTypeContainer && i < len(containers); i++ {
+				fill(&containers[i].Resources.Requests, item.DefaultRequest)
+				fill(&containers[i].Resources.Limits, item.Default)
+			}
+		}
+	}
+}
+
+// priorityClass is the lowest of the defaults, since a race can leave the host with several.
+func (d Defaults) priorityClass() string {
+	var lowest *schedulingv1.PriorityClass
+	for _, class := range d.PriorityClasses {
+		if class.GlobalDefault && (lowest == nil || class.Value < lowest.Value) {
+			lowest = class
+		}
+	}
+	if lowest == nil {
+		return ""
+	}
+	return lowest.Name
+}
+
+func fill(list *corev1.ResourceList, defaults corev1.ResourceList) {
+	if len(defaults) > 0 {
+		filled := defaults.DeepCopy()
+		maps.Copy(filled, *list)
+		*list = filled
+	}
+}
