@@ -1,0 +1,234 @@
+package nodefit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// workload is the bound Pods and the reservation of one Workload. Either can outlive the other.
+type workload struct {
+	key  types.NamespacedName
+	pods sets.Set[string]
+	// bound counts the pods by the name of their set.
+	bound map[string]int64
+	holds []*hold
+}
+
+// hold stands in for the pods of an admitted pod set that are not bound yet. Where they will go is a guess, which
+// settle corrects as Pods bind and nodes change.
+type hold struct {
+	workload *workload
+	set      PodSet
+	needs    needs
+	// seniority orders the holds that compete for room.
+	seniority int
+
+	// nodes is by name, and has placed pods in all. Each node knows its own number.
+	nodes  []*Node
+	placed int32
+	// preferred is where the missing pods were last, or were meant to go.
+	preferred []Share
+	// hasSearched means that no node had room for the missing pods, with the storage objects in reads as they were.
+	hasSearched bool
+	reads       []storageKey
+}
+
+// missing is how many pods are neither bound nor placed. It is negative if too many are placed.
+func (h *hold) missing() int32 {
+	bound := int64(len(h.workload.pods))
+	if len(h.workload.holds) > 1 {
+		bound = h.workload.bound[h.set.Name]
+	}
+	return int32(max(int64(h.set.Count)-bound, 0)) - h.placed
+}
+
+// Reserve keeps room for those of an admitted Workload's pods that are not bound, now or later. It replaces the
+// Workload's earlier reservation. The placement is Fit's, or nil to leave the pods where they are or find them nodes.
+// Pods for which there is no room get the first that comes free.
+func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement Placement) {
+	w := c.workload(key)
+	before := map[string][]Share{}
+	for _, h := range w.holds {
+		for len(h.nodes) > 0 {
+			c.unplace(h, h.nodes[len(h.nodes)-1])
+		}
+		c.homeless.Delete(h)
+		before[h.set.Name] = h.preferred
+	}
+	w.holds = nil
+	for i, set := range podSets {
+		c.holdsMade++
+		h := &hold{workload: w, set: set, needs: set.needs(), seniority: c.holdsMade}
+		if placement != nil {
+			h.preferred = slices.Clone(placement[i])
+		} else {
+			h.preferred = before[set.Name]
+			delete(before, set.Name)
+		}
+		w.holds = append(w.holds, h)
+		c.homeless.Insert(h)
+	}
+	for _, shares := range before {
+		for _, share := range shares {
+			if n := c.nodes[share.Node]; n != nil {
+				c.loosen(n)
+			}
+		}
+	}
+	c.forgetIfIdle(w)
+}
+
+// Release ends a reservation, if there is one. The Workload's bound Pods count until they are deleted.
+func (c *Cluster) Release(key types.NamespacedName) {
+	if c.workloads[key] != nil {
+		c.Reserve(key, nil, nil)
+	}
+}
+
+func (c *Cluster) workload(key types.NamespacedName) *workload {
+	if c.workloads[key] == nil {
+		c.workloads[key] = &workload{key: key, pods: sets.New[string]()}
+	}
+	return c.workloads[key]
+}
+
+func (c *Cluster) forgetIfIdle(w *workload) {
+	if len(w.pods) == 0 && len(w.holds) == 0 {
+		delete(c.workloads, w.key)
+	}
+}
+
+// holdFor returns the hold that stands in for a Pod while it is not bound, or nil.
+func (w *workload) holdFor(pod *Pod) *hold {
+	for _, h := range w.holds {
+		if len(w.holds) == 1 || h.set.Name == pod.PodSet {
+			return h
+		}
+	}
+	return nil
+}
+
+// join has a Pod that was bound to n take over from a stand-in: one on that node, if there is any.
+func (c *Cluster) join(pod *Pod, n *Node) {
+	if pod.Workload == "" {
+		return
+	}
+	w := c.workload(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Workload})
+	w.pods.Insert(pod.Name)
+	w.bound = addTo(w.bound, pod.PodSet, 1)
+	h := w.holdFor(pod)
+	if h == nil || h.missing() >= 0 {
+		return
+	}
+	if n.held[h] == 0 {
+		n = h.nodes[len(h.nodes)-1]
+		c.loosen(n)
+	}
+	c.hold(h, n, -1)
+}
+
+// part undoes join. A Workload that keeps its reservation is expected to replace the Pod.
+func (c *Cluster) part(pod *Pod) {
+	if pod.Workload == "" {
+		return
+	}
+	w := c.workloads[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Workload}]
+	w.pods.Delete(pod.Name)
+	w.bound = addTo(w.bound, pod.PodSet, -1)
+	if h := w.holdFor(pod); h != nil && h.missing() > 0 {
+		c.prefer(h, Share{Node: pod.node, Count: 1})
+	}
+	c.forgetIfIdle(w)
+}
+
+// hold puts count stand-ins on a node, or takes them off if count is negative.
+func (c *Cluster) hold(h *hold, n *Node, count int32) {
+	c.occupy(n, &h.needs, count)
+	h.placed += count
+	n.held = addTo(n.held, h, int64(count))
+	switch i, isListed := slices.BinarySearchFunc(h.nodes, n, compareNodes); {
+	case !isListed:
+		h.nodes = slices.Insert(h.nodes, i, n)
+	case n.held[h] == 0:
+		h.nodes = slices.Delete(h.nodes, i, i+1)
+		c.forgetIfUnused(n)
+	}
+}
+
+// unplace takes a hold off a node, to which it returns if it still fits.
+func (c *Cluster) unplace(h *hold, n *Node) {
+	count := int32(n.held[h])
+	c.hold(h, n, -count)
+	c.prefer(h, Share{Node: n.name, Count: count})
+}
+
+func (c *Cluster) prefer(h *hold, share Share) {
+	h.preferred, h.hasSearched = append(h.preferred, share), false
+	c.homeless.Insert(h)
+}
+
+func (c *Cluster) homelessInOrder() []*hold {
+	return slices.SortedFunc(maps.Keys(c.homeless), func(a, b *hold) int { return cmp.Compare(a.seniority, b.seniority) })
+}
+
+// settle finds nodes for the stand-ins that have none, or have lost theirs. Events leave that to the next question,
+// so that they stay cheap and their order does not matter.
+func (c *Cluster) settle() {
+	for _, n := range slices.SortedFunc(maps.Keys(c.crowded), compareNodes) {
+		for h := range n.held {
+			c.unplace(h, n)
+		}
+		c.crowded.Delete(n)
+	}
+	holds := c.homelessInOrder()
+	// All go back before any searches, or it would take the place of another.
+	for _, h := range holds {
+		c.placeAsPreferred(h)
+	}
+	if len(holds) > 0 {
+		loosened := slices.SortedFunc(maps.Keys(c.unsettled.nodes), compareNodes)
+		for _, h := range holds {
+			c.placeAnywhere(h, loosened)
+		}
+	}
+	c.unsettled = Changes{}
+}
+
+func (c *Cluster) placeAsPreferred(h *hold) {
+	if len(h.preferred) == 0 {
+		return
+	}
+	candidate := c.prepare(&h.set, false)
+	for _, share := range h.preferred {
+		n := c.nodes[share.Node]
+		if n == nil {
+			continue
+		}
+		before := h.placed
+		candidate.spread([]*Node{n}, min(share.Count, h.missing()), func(n *Node, count int32) { c.hold(h, n, count) })
+		if h.placed-before < share.Count {
+			c.loosen(n)
+		}
+	}
+	h.preferred = nil
+}
+
+// placeAnywhere starts with the nodes that have gained room: a Pod that took a stand-in's place has often left its own.
+func (c *Cluster) placeAnywhere(h *hold, loosened []*Node) {
+	mustSearch := !h.hasSearched || c.unsettled.touches(h.reads)
+	if h.missing() > 0 && (mustSearch || len(loosened) > 0) {
+		candidate := c.prepare(&h.set, false)
+		take := func(n *Node, count int32) { c.hold(h, n, count) }
+		if candidate.spread(loosened, h.missing(), take); mustSearch && h.missing() > 0 {
+			candidate.spread(c.listedNodes(), h.missing(), take)
+		}
+		h.hasSearched, h.reads = true, candidate.volumes.reads
+	}
+	if h.missing() == 0 {
+		c.homeless.Delete(h)
+	}
+}
