@@ -25,6 +25,7 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver/internal/auth"
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/inprocess"
@@ -121,7 +122,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
-	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion)}
+	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion)}
 	if s.resources, err = newResources(backend, s.definitions, c, arrivals); err != nil {
 		return nil, err
 	}
@@ -180,6 +181,11 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 	if c.Settings.Gates.VisibilityOnDemand {
 		// It comes after Kueue's main group, in discovery too, so that "clusterqueues" still means that one's.
 		if err := s.generic.InstallAPIGroup(visibility.Group(s.scheme, withoutProtobuf{s.codecs}, s.client, c.Leader)); err != nil {
+			return err
+		}
+	}
+	if c.servesQuotaGroup() {
+		if err := s.installQuotas(c); err != nil {
 			return err
 		}
 	}

@@ -13,15 +13,18 @@ import (
 	visibilityv1beta1 "sigs.k8s.io/kueue/apis/visibility/v1beta1"
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/admissioncheck"
 	"sluice.dev/sluice/apiserver/internal/registry/clusterqueue"
+	"sluice.dev/sluice/apiserver/internal/registry/clusterresourcequota"
 	"sluice.dev/sluice/apiserver/internal/registry/cohort"
 	"sluice.dev/sluice/apiserver/internal/registry/event"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
+	"sluice.dev/sluice/apiserver/internal/registry/resourcequota"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
 )
 
@@ -37,12 +40,13 @@ func kueueVersions() []schema.GroupVersion {
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Namespace{}, &corev1.NamespaceList{}, &corev1.Event{}, &corev1.EventList{})
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.ResourceQuota{}, &corev1.ResourceQuotaList{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
 		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
 	return scheme, errors.Join(
 		kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...),
-		visibility.AddToScheme(scheme), visibilityv1beta1.AddToScheme(scheme),
+		visibility.AddToScheme(scheme), visibilityv1beta1.AddToScheme(scheme), quotav1.AddToScheme(scheme),
 	)
 }
 
@@ -69,7 +73,11 @@ func newResources(
 	add(registry.New(backend, custom("Cohort"), cohort.Rules(settings)))
 	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
+	if c.servesQuotaGroup() {
+		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules(c.warnOfLimits)))
+	}
 	if c.Host == nil {
+		add(registry.New(backend, resourcequota.Shape(), resourcequota.Rules(c.warnOfLimits)))
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 		add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
 	}

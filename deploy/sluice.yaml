@@ -60,6 +60,7 @@ rules:
   - v1beta1.kueue.x-k8s.io
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
+  - v1.quota.openshift.io
   resources:
   - apiservices
   verbs:
@@ -169,6 +170,23 @@ rules:
   - create
   - update
 - apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  - resourcequotas
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - resourcequotas/status
+  verbs:
+  - update
+  - patch
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -207,6 +225,22 @@ kind: ClusterRole
 metadata:
   labels:
     app.kubernetes.io/name: sluice
+  name: sluice-count
+rules:
+- apiGroups:
+  - '*'
+  resources:
+  - '*'
+  verbs:
+  - list
+  - watch
+---
+# Source: sluice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
@@ -229,6 +263,13 @@ rules:
   - localqueues/pendingworkloads
   verbs:
   - get
+- apiGroups:
+  - quota.openshift.io
+  resources:
+  - appliedclusterresourcequotas
+  verbs:
+  - get
+  - list
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -241,6 +282,22 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: sluice
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: "sluice-system"
+---
+# Source: sluice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-count
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-count
 subjects:
 - kind: ServiceAccount
   name: sluice

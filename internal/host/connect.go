@@ -53,7 +53,7 @@ func Connect(ctx context.Context, given *rest.Config, namespace string) (*Host, 
 		return nil, err
 	}
 	klog.FromContext(ctx).Info("Connected to the host", "server", h.Config.Host, "version", h.Version, "user", h.User)
-	return h, h.checkAggregation(ctx)
+	return h, errors.Join(h.checkAggregation(ctx), h.findQuotaGroup(ctx))
 }
 
 func newHost(config *rest.Config, namespace string) (_ *Host, err error) {
@@ -125,8 +125,8 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 func (h *Host) refuseKueue(ctx context.Context) error {
 	logged := false
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		names, err := h.kueueDefinitions(ctx)
-		if err != nil || len(names) == 0 {
+		names, err := h.definitionNames(ctx)
+		if names = ofKueue(names); err != nil || len(names) == 0 {
 			return true, err
 		}
 		pauses, err := h.Client.CoreV1().ConfigMaps(h.Namespace).List(ctx, metav1.ListOptions{FieldSelector: named(PauseConfigMap)})

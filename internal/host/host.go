@@ -12,6 +12,8 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	visibilityv1beta1 "sigs.k8s.io/kueue/apis/visibility/v1beta1"
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
+
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 )
 
 const (
@@ -42,6 +44,8 @@ type Host struct {
 	Namespace string
 	// User is Sluice's ServiceAccount, in a pod or not, so that webhooks can tell its writes from anybody's.
 	User string
+	// OwnsQuotaGroup is set if the host served quota.openshift.io when Sluice started, as OpenShift does.
+	OwnsQuotaGroup bool
 }
 
 // Labels are on all that Sluice puts on the host for itself.
@@ -53,7 +57,9 @@ func ServerLabels() map[string]string {
 }
 
 // GroupVersions is all that Sluice may register with the host, each group's preferred version first.
-func GroupVersions() []schema.GroupVersion {
+func GroupVersions() []schema.GroupVersion { return append(kueueVersions(), quotav1.GroupVersion) }
+
+func kueueVersions() []schema.GroupVersion {
 	return []schema.GroupVersion{kueue.GroupVersion, kueuev1beta1.GroupVersion, visibility.SchemeGroupVersion, visibilityv1beta1.SchemeGroupVersion}
 }
 

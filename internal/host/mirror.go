@@ -12,7 +12,7 @@ import (
 	"sluice.dev/sluice/internal/client"
 )
 
-// Mirror fills a cache with the host's Namespaces, LimitRanges, RuntimeClasses and PriorityClasses,
+// Mirror fills a cache with the host's Namespaces, LimitRanges, ResourceQuotas, RuntimeClasses and PriorityClasses,
 // and keeps them current until ctx ends.
 func (h *Host) Mirror(ctx context.Context, into *client.Cache) error {
 	factory := informers.NewSharedInformerFactory(h.Client, 0)
@@ -20,6 +20,7 @@ func (h *Host) Mirror(ctx context.Context, into *client.Cache) error {
 	for example, informer := range map[client.Object]cache.SharedIndexInformer{
 		new(corev1.Namespace):           factory.Core().V1().Namespaces().Informer(),
 		new(corev1.LimitRange):          factory.Core().V1().LimitRanges().Informer(),
+		new(corev1.ResourceQuota):       factory.Core().V1().ResourceQuotas().Informer(),
 		new(nodev1.RuntimeClass):        factory.Node().V1().RuntimeClasses().Informer(),
 		new(schedulingv1.PriorityClass): factory.Scheduling().V1().PriorityClasses().Informer(),
 	} {

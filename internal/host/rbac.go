@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
+
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 )
 
 func rule(group string, resources, verbs []string, names ...string) rbacv1.PolicyRule {
@@ -43,6 +45,10 @@ func clusterRules() []rbacv1.PolicyRule {
 
 		rule("", of("events"), of("get", "create", "update")),
 
+		// Tenant quotas. Other kinds are counted with countingRole.
+		rule("", of("persistentvolumeclaims", "resourcequotas", "services"), read),
+		rule("", of("resourcequotas/status"), of("update", "patch")),
+
 		// The work that is queued.
 		rule("batch", of("jobs"), of("get", "list", "watch", "patch", "delete")),
 		rule("batch", of("jobs/status"), of("patch")),
@@ -61,12 +67,21 @@ func namespaceRules() []rbacv1.PolicyRule {
 	}
 }
 
+// CountingRole lets Sluice count objects of any kind, as a quota may ask. Sluice runs without it, or with a narrower one.
+const CountingRole = Name + "-count"
+
+// countingRole lacks get, which on all resources would also open pods/exec and nodes/proxy.
+func countingRole() *rbacv1.ClusterRole {
+	return clusterRole(CountingRole, rule(rbacv1.APIGroupAll, of(rbacv1.ResourceAll), of("list", "watch")))
+}
+
 // userRoles aggregate into the host's view, edit and admin, each of which includes the one before.
 // None writes a Workload: whoever can do that can admit it. Nor does any write a LocalQueue, which grants quota.
 func userRoles() []runtime.Object {
 	role := clusterRole(Name+"-view",
 		rule(kueue.GroupVersion.Group, of("localqueues", "localqueues/status", "workloads", "workloads/status"), of("get", "list", "watch")),
 		rule(visibility.SchemeGroupVersion.Group, of("localqueues/pendingworkloads"), of("get")),
+		rule(quotav1.GroupVersion.Group, of("appliedclusterresourcequotas"), of("get", "list")),
 	)
 	for _, into := range of("view", "edit", "admin") {
 		role.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
@@ -80,10 +95,9 @@ func RBAC(namespace string) []runtime.Object {
 	return append([]runtime.Object{
 		&corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: objectMeta(namespace, Name)},
 		clusterRole(Name, clusterRules()...),
-		&rbacv1.ClusterRoleBinding{
-			TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: objectMeta("", Name),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: Name}, Subjects: subjects,
-		},
+		clusterBinding(Name, subjects),
+		countingRole(),
+		clusterBinding(CountingRole, subjects),
 		&rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: objectMeta(namespace, Name), Rules: namespaceRules()},
 		&rbacv1.RoleBinding{
 			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: objectMeta(namespace, Name),
@@ -94,6 +108,13 @@ func RBAC(namespace string) []runtime.Object {
 
 func clusterRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
 	return &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: objectMeta("", name), Rules: rules}
+}
+
+func clusterBinding(role string, subjects []rbacv1.Subject) *rbacv1.ClusterRoleBinding {
+	return &rbacv1.ClusterRoleBinding{
+		TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: objectMeta("", role),
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: subjects,
+	}
 }
 
 func rbacKind(kind string) metav1.TypeMeta {

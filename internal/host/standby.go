@@ -21,15 +21,17 @@ func definitions() schema.GroupVersionResource {
 	return schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 }
 
-// ofKueue keeps the definitions that are in one of Sluice's groups. Each is named RESOURCE.GROUP.
-func ofKueue(names []string) []string {
+// inGroups keeps the definitions that are in the group of one of the versions. Each is named RESOURCE.GROUP.
+func inGroups(names []string, versions ...schema.GroupVersion) []string {
 	slices.Sort(names)
 	return slices.DeleteFunc(names, func(name string) bool {
-		return !slices.ContainsFunc(GroupVersions(), func(v schema.GroupVersion) bool { return v.Group == schema.ParseGroupResource(name).Group })
+		return !slices.ContainsFunc(versions, func(v schema.GroupVersion) bool { return v.Group == schema.ParseGroupResource(name).Group })
 	})
 }
 
-func (h *Host) kueueDefinitions(ctx context.Context) (names []string, _ error) {
+func ofKueue(names []string) []string { return inGroups(names, kueueVersions()...) }
+
+func (h *Host) definitionNames(ctx context.Context) (names []string, _ error) {
 	client, err := metadata.NewForConfig(h.Config)
 	if err != nil {
 		return nil, err
@@ -41,7 +43,7 @@ func (h *Host) kueueDefinitions(ctx context.Context) (names []string, _ error) {
 	for _, definition := range list.Items {
 		names = append(names, definition.Name)
 	}
-	return ofKueue(names), nil
+	return names, nil
 }
 
 // Standby follows the reasons for which Sluice must serve its API and decide nothing.

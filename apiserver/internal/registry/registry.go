@@ -38,6 +38,8 @@ type Shape struct {
 	NameIsWide bool
 	// Definition, if any, supplies schema validation.
 	Definition *crd.Definition
+	// Extension marks a kind that has no Definition, and is not one of Kubernetes' own either.
+	Extension bool
 	// DecodedFirst marks a kind whose new objects Kueue passes through their Go type, in a webhook,
 	// before the schema sees them. That fills in absent fields and turns fractions into quantities.
 	DecodedFirst bool
@@ -103,6 +105,9 @@ func (s Shape) Kind() schema.GroupVersionKind { return s.Versions[0].WithKind(s.
 func (s Shape) Resource() schema.GroupVersionResource {
 	return s.Versions[0].WithResource(s.Names.Plural)
 }
+
+// isCustom reports whether the kind has generations, and refuses an update without a resource version.
+func (s Shape) isCustom() bool { return s.Definition != nil || s.Extension }
 
 // Cached reports whether the kind has a watch cache and is in the feed.
 func (s Shape) Cached() bool { return s.Lifetime == 0 }

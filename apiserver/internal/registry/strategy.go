@@ -48,7 +48,7 @@ func (strategy[T]) AllowCreateOnUpdate(context.Context) bool { return false }
 func (strategy[T]) Canonicalize(runtime.Object)              {}
 
 // AllowUnconditionalUpdate follows Kubernetes: its own kinds allow it, and custom ones do not.
-func (s strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return s.shape.Definition == nil }
+func (s strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return !s.shape.isCustom() }
 
 func (s strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	return s.inEachVersion(fieldpath.NewSet(fieldpath.MakePathOrDie("status")))
@@ -73,7 +73,7 @@ func (s strategy[T]) PrepareForCreate(_ context.Context, object runtime.Object) 
 	if status := statusOf(object); status.IsValid() {
 		status.SetZero()
 	}
-	if s.shape.Definition != nil {
+	if s.shape.isCustom() {
 		object.(T).SetGeneration(1)
 	}
 	if s.rules.Prepare != nil {
@@ -89,7 +89,7 @@ func (s strategy[T]) PrepareForUpdate(_ context.Context, object, old runtime.Obj
 	if s.rules.Prepare != nil {
 		s.rules.Prepare(object.(T), old.(T))
 	}
-	if s.shape.Definition != nil && !equality.Semantic.DeepEqual(contentOf(object), contentOf(old)) {
+	if s.shape.isCustom() && !equality.Semantic.DeepEqual(contentOf(object), contentOf(old)) {
 		object.(T).SetGeneration(old.(T).GetGeneration() + 1)
 	}
 }

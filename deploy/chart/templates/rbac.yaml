@@ -22,6 +22,7 @@ rules:
   - v1beta1.kueue.x-k8s.io
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
+  - v1.quota.openshift.io
   resources:
   - apiservices
   verbs:
@@ -131,6 +132,23 @@ rules:
   - create
   - update
 - apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims
+  - resourcequotas
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - resourcequotas/status
+  verbs:
+  - update
+  - patch
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -173,6 +191,36 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: sluice
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-count
+rules:
+- apiGroups:
+  - '*'
+  resources:
+  - '*'
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-count
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-count
 subjects:
 - kind: ServiceAccount
   name: sluice
@@ -275,6 +323,13 @@ rules:
   - localqueues/pendingworkloads
   verbs:
   - get
+- apiGroups:
+  - quota.openshift.io
+  resources:
+  - appliedclusterresourcequotas
+  verbs:
+  - get
+  - list
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -301,6 +356,24 @@ rules:
   - rbac.authorization.k8s.io
   resourceNames:
   - sluice-view
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-count
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-count
   resources:
   - clusterroles
   verbs:
@@ -349,6 +422,7 @@ rules:
   - v1beta1.kueue.x-k8s.io
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
+  - v1.quota.openshift.io
   resources:
   - apiservices
   verbs:

@@ -16,10 +16,6 @@ import (
 	"sluice.dev/sluice/internal/host"
 )
 
-func apiServices() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
-}
-
 func (r *Registration) apiServices(bundle []byte) (all []client.Object) {
 	for _, version := range r.Versions {
 		all = append(all, r.apiService(version, bundle))
@@ -39,7 +35,7 @@ func (r *Registration) apiService(version schema.GroupVersion, bundle []byte) *u
 		"service":  map[string]any{"namespace": r.Host.Namespace, "name": host.Name, "port": int64(r.servicePort())},
 		"caBundle": base64.StdEncoding.EncodeToString(bundle), "insecureSkipTLSVerify": false,
 	}}}
-	object.SetGroupVersionKind(apiServices().GroupVersion().WithKind("APIService"))
+	object.SetGroupVersionKind(host.APIServices().GroupVersion().WithKind("APIService"))
 	object.SetName(host.APIServiceName(version))
 	object.SetLabels(host.Labels())
 	// A change also makes the host try again at once, where it would back off for up to 30 s after an outage.
@@ -69,7 +65,7 @@ func (r *Registration) answers(ctx context.Context) error {
 
 // verdictOn is what the host says of an APIService, to add to an error.
 func (r *Registration) verdictOn(ctx context.Context, version schema.GroupVersion) (verdict string) {
-	object, err := r.Host.Dynamic.Resource(apiServices()).Get(ctx, host.APIServiceName(version), metav1.GetOptions{})
+	object, err := r.Host.Dynamic.Resource(host.APIServices()).Get(ctx, host.APIServiceName(version), metav1.GetOptions{})
 	var typed struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`

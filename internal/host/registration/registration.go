@@ -142,14 +142,17 @@ func (r *Registration) PublishAPIs(ctx context.Context) error {
 	return await(ctx, "the APIs to answer through the host", r.answers)
 }
 
-// withdrawOthers removes the APIServices of a group that has been turned off. Left without a server, they
+// withdrawOthers removes Sluice's APIServices for a group that it no longer serves. Left without a server, they
 // would keep the host from deleting any namespace.
 func (r *Registration) withdrawOthers(ctx context.Context) error {
 	for _, version := range host.GroupVersions() {
 		if slices.Contains(r.Versions, version) {
 			continue
 		}
-		err := r.Host.Dynamic.Resource(apiServices()).Delete(ctx, host.APIServiceName(version), metav1.DeleteOptions{})
+		_, ours, err := r.Host.Registered(ctx, version)
+		if ours {
+			err = r.Host.Dynamic.Resource(host.APIServices()).Delete(ctx, host.APIServiceName(version), metav1.DeleteOptions{})
+		}
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}

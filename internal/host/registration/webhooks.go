@@ -85,7 +85,7 @@ func (c Config) validatingWebhook(w host.Webhook, bundle []byte) admissionregist
 
 // probe is on APIServices because Sluice may write those anyway. It fails closed so that the host says why it failed.
 func probe(name, digest string) host.Webhook {
-	resource := apiServices()
+	resource := host.APIServices()
 	return host.Webhook{
 		Name: name, Mutating: name == mutatingProbe,
 		ObjectSelector: &metav1.LabelSelector{MatchLabels: labels.Set{probeLabel: digest}},
