@@ -9,53 +9,27 @@ import (
 
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
-	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/workload"
 )
 
 // Start sets the controller up.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
-	reconcile.OnChange(env.Cache, func(key client.Key, _, _ *kueue.AdmissionCheck) { queue.Add(key) })
-	reconcile.OnChange(env.Cache, func(_ client.Key, old, now *kueue.ClusterQueue) {
-		if old != nil && (now == nil || now.Generation != old.Generation) {
-			for _, rule := range workload.ChecksOf(old) {
-				queue.Add(client.KeyFor[*kueue.AdmissionCheck]("", string(rule.Name)))
-			}
-		}
-	})
+	holdDeletion := reconcile.Listed[*kueue.AdmissionCheck, kueue.AdmissionCheckReference]{
+		Noun: "check", Source: "admissioncheck-controller", NamesIn: namesIn,
+	}.HoldDeletion(env, queue)
 	return func(ctx context.Context, key client.Key) error {
+		// A check may have been stored without the finalizer. The API server adds it with any write.
 		check := client.Get[*kueue.AdmissionCheck](env.Cache, "", key.Name)
-		if check == nil {
-			return nil
+		if check != nil && check.DeletionTimestamp == nil && !slices.Contains(check.Finalizers, kueue.ResourceInUseFinalizerName) {
+			return env.Client.Update(ctx, check)
 		}
-		if check.DeletionTimestamp == nil {
-			return protect(ctx, env.Client, check)
-		}
-		users := usersOf(env.Cache, check)
-		if users == nil {
-			return reconcile.RemoveFinalizer(ctx, env.Client, check, kueue.ResourceInUseFinalizerName)
-		}
-		env.Events.Record(check, events.Event{
-			Warning: true, Source: "admissioncheck-controller", Reason: "InUse",
-			Message: "Deletion waits until no ClusterQueue lists this check; " + slices.Min(users) + " does",
-		})
-		return nil
+		return holdDeletion(ctx, key)
 	}
 }
 
-// protect is for a check stored without the finalizer. The API server adds it with any write.
-func protect(ctx context.Context, c client.Client, check *kueue.AdmissionCheck) error {
-	if slices.Contains(check.Finalizers, kueue.ResourceInUseFinalizerName) {
-		return nil
+func namesIn(queue *kueue.ClusterQueue) (names []kueue.AdmissionCheckReference) {
+	for _, rule := range workload.ChecksOf(queue) {
+		names = append(names, rule.Name)
 	}
-	return c.Update(ctx, check)
-}
-
-func usersOf(cache *client.Cache, check *kueue.AdmissionCheck) (queues []string) {
-	for _, queue := range client.List[*kueue.ClusterQueue](cache, "") {
-		if slices.ContainsFunc(workload.ChecksOf(queue), func(rule kueue.AdmissionCheckStrategyRule) bool { return string(rule.Name) == check.Name }) {
-			queues = append(queues, queue.Name)
-		}
-	}
-	return queues
+	return names
 }
