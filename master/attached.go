@@ -114,7 +114,8 @@ func (m *Master) settleWebhooks(ctx context.Context, queue *kueue.LocalQueue) {
 	defer cancel()
 	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) {
 		cached := m.attached.cache.Lookup(client.KeyOf(queue))
-		return cached != nil && cached.GetUID() == queue.UID, nil
+		// The namespace may be just as new, and comes by a watch of the host.
+		return cached != nil && cached.GetUID() == queue.UID && client.Get[*corev1.Namespace](m.attached.cache, "", queue.Namespace) != nil, nil
 	})
 	if err == nil {
 		err = m.attached.registration.Settle(ctx)
