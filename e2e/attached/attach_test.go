@@ -1,6 +1,7 @@
 package attached
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
@@ -315,6 +316,44 @@ spec:
 	// A controller's write takes no HTTP request, and passes the webhook all the same.
 	c.Kubectl("patch", "workloadpriorityclass", c.namespace, "--type", "merge", "--patch", `{"value": 2}`)
 	c.Await("workload/w", "{.spec.priority} by {.metadata.annotations.writer}", "2 by system:serviceaccount:sluice-system:sluice in v1beta1")
+}
+
+func TestAttachedMutatingPolicy(t *testing.T) {
+	c := sharedCluster(t)
+	if !strings.Contains(c.Kubectl("get", "--raw", "/apis/admissionregistration.k8s.io/v1"), "mutatingadmissionpolicies") {
+		t.Skip("the host has no MutatingAdmissionPolicy")
+	}
+	c.Apply(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [kueue.x-k8s.io], apiVersions: [v1beta2], resources: [workloads], operations: [CREATE]}]
+  reinvocationPolicy: Never
+  mutations:
+  - {patchType: ApplyConfiguration, applyConfiguration: {expression: 'Object{metadata: Object.metadata{labels: {"team": "red"}}}'}}
+  - {patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: "add", path: "/spec/active", value: false}]'}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec:
+  policyName: %[1]s
+  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}`, c.namespace))
+	t.Cleanup(func() {
+		ctx, policies := context.WithoutCancel(t.Context()), c.kube.AdmissionregistrationV1()
+		assert.NoError(t, policies.MutatingAdmissionPolicyBindings().Delete(ctx, c.namespace, metav1.DeleteOptions{}))
+		assert.NoError(t, policies.MutatingAdmissionPolicies().Delete(ctx, c.namespace, metav1.DeleteOptions{}))
+	})
+	isMutated := func(w *kueue.Workload) bool { return w.Labels["team"] == "red" && !*w.Spec.Active }
+	c.eventually(func(collect *assert.CollectT) {
+		w, err := c.kueue.Workloads(c.namespace).Create(t.Context(), bareWorkload(metav1.ObjectMeta{Name: "w"}), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		require.NoError(collect, err)
+		assert.True(collect, isMutated(w), "%+v", w)
+	})
+	// Sluice creates this one in process.
+	c.awaitJobWorkload(c.submitJob("job"), isMutated)
 }
 
 func TestAttachedWebhooksKeepUp(t *testing.T) {
