@@ -252,6 +252,11 @@ func TestJobsCannotStartOutOfTurn(t *testing.T) {
 	require.NoError(t, alice.patchJob("free", forge(free)))
 	assert.ErrorContains(t, alice.patchJob("free", relabel(`"main"`)), "free to run")
 
+	// A write to the status can change labels and annotations too.
+	for _, edit := range [][3]string{{"waiting", forge(waiting), "only Sluice may write it"}, {"free", relabel(`"main"`), "through its status"}} {
+		assert.Contains(t, c.Refused("", "patch", "job", edit[0], "--subresource=status", "--type=merge", "-p", edit[1]), edit[2])
+	}
+
 	// A child is not queued again, if its owner has that UID and its creator acts for the owner.
 	ownedBy := func(uid types.UID) func(*batchv1.Job) {
 		return func(job *batchv1.Job) {
@@ -269,6 +274,38 @@ func TestJobsCannotStartOutOfTurn(t *testing.T) {
 
 	_, err = alice.tryJob(queuedJob("bad", withJobLabel(jobs.MaxExecTimeLabel, "soon")))
 	assert.ErrorContains(t, err, "must be a number of seconds")
+}
+
+func TestCronJobsAndFinalizers(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	c.jobQueue("main", 1, "")
+	held := c.submitJob("held", func(job *batchv1.Job) { job.Finalizers = []string{"example.com/hold"} })
+	pod := c.awaitJobPod("held")
+	c.awaitJob("held", func(job *batchv1.Job) bool { return job.Status.Active == 1 })
+	c.Kubectl("delete", "job/held", "--wait=false")
+
+	// A run that was missed is made up for at once.
+	template := queuedJob("")
+	_, err := c.kube.BatchV1().CronJobs(c.namespace).Create(t.Context(), &batchv1.CronJob{
+		ObjectMeta: metav1.ObjectMeta{Name: "yearly"},
+		Spec:       batchv1.CronJobSpec{Schedule: "@yearly", JobTemplate: batchv1.JobTemplateSpec{ObjectMeta: template.ObjectMeta, Spec: template.Spec}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	c.Kubectl("patch", "cronjob/yearly", "--subresource=status", "--type=merge", "-p", `{"status":{"lastScheduleTime":"2020-06-01T00:00:00Z"}}`)
+	c.Await("cronjob/yearly", "{.status.active[*].kind}", "Job")
+	made := c.currentJob(c.Field("cronjob/yearly", "{.status.active[0].name}"))
+
+	// The deleted Job's pod still runs, and has the quota.
+	c.awaitJobWorkload(made, lacksQuota)
+	c.awaitJobWorkload(held, workload.HoldsQuota)
+	c.exitPod(pod.Name, 0)
+	c.awaitJobPod(made.Name)
+	c.awaitNoJobWorkload(held)
+	require.NoError(t, c.patchJob("held", `{"metadata":{"finalizers":null}}`))
+
+	c.Kubectl("delete", "job", made.Name, "--cascade=foreground", "--timeout", patience.String())
+	c.awaitNoJobWorkload(made)
 }
 
 func TestJobSizes(t *testing.T) {

@@ -235,10 +235,12 @@ func TestPodsCannotPassTheirQueue(t *testing.T) {
 		assert.NoError(collect, err)
 	})
 
-	// A Job's Pod is not queued again, even with the label.
+	// A Job's Pod is not queued again, even with the labels of a queued Pod.
+	copied := queuedPod("").ObjectMeta
+	copied.Labels["kueue.x-k8s.io/managed"] = "true"
 	job, err := ann.kube.BatchV1().Jobs(c.namespace).Create(t.Context(), &batchv1.Job{
 		ObjectMeta: queuedPod("job").ObjectMeta,
-		Spec:       batchv1.JobSpec{Template: corev1.PodTemplateSpec{ObjectMeta: queuedPod("").ObjectMeta, Spec: directedPodSpec("10m")}},
+		Spec:       batchv1.JobSpec{Template: corev1.PodTemplateSpec{ObjectMeta: copied, Spec: directedPodSpec("10m")}},
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	child := c.awaitRunning("job-name=job", 1)[0]
@@ -290,6 +292,7 @@ func TestPodsCannotPassTheirQueue(t *testing.T) {
 		_, err := ann.kube.CoreV1().Pods(c.namespace).Patch(t.Context(), "pair-large", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		assert.ErrorContains(t, err, flaw, patch)
 	}
+	assert.Contains(t, c.Refused("", "patch", "pod/pair-a", "--subresource=status", "-p", `{"metadata": {"annotations": {"sluice.dev/admission": null}}}`), "only Sluice may write it")
 	assert.Contains(t, ann.Refused("", "label", "pod", child.Name, "kueue.x-k8s.io/managed=true"), "kueue.x-k8s.io/managed")
 	if _, err := c.kube.CoreV1().Pods(c.namespace).Patch(t.Context(), "pair-large", types.StrategicMergePatchType,
 		[]byte(`{"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]}}`), metav1.PatchOptions{}, "resize",
@@ -319,7 +322,7 @@ func TestPodsOutliveSluiceAndItsData(t *testing.T) {
 	c.Kubectl("patch", "pod/plain", "-p", `{"metadata": {"finalizers": null}}`)
 	c.exitPod("pair-b", 1)
 	template := corev1.PodTemplateSpec{ObjectMeta: queuedPod("").ObjectMeta, Spec: directedPodSpec("10m")}
-	template.Labels["app"], template.Spec.RestartPolicy = "agent", corev1.RestartPolicyAlways
+	template.Labels["app"], template.Labels["kueue.x-k8s.io/managed"], template.Spec.RestartPolicy = "agent", "true", corev1.RestartPolicyAlways
 	_, err = c.kube.AppsV1().DaemonSets(c.namespace).Create(t.Context(), &appsv1.DaemonSet{
 		ObjectMeta: metav1.ObjectMeta{Name: "agent"},
 		Spec:       appsv1.DaemonSetSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template},

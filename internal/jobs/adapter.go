@@ -30,7 +30,8 @@ type Kind struct {
 	// Framework is the name under integrations.frameworks.
 	Framework string
 	Resource  string
-	// Subresources are those by which an object can be edited, and are guarded like it.
+	// Subresources are those by which an object can be edited, and are guarded like it. A write to
+	// the status can change labels and annotations.
 	Subresources []string
 	// Marker, if set, is LABEL=VALUE for the objects that Prepare has seen. They are managed, and only they are watched.
 	Marker string
@@ -47,6 +48,17 @@ func (k Kind) resource() schema.GroupVersionResource {
 func (k Kind) marks(object metav1.Object) bool {
 	label, value, has := strings.Cut(k.Marker, "=")
 	return has && object.GetLabels()[label] == value
+}
+
+// unmarked returns the object itself if it has no marker, and otherwise a copy.
+func (k Kind) unmarked(object Object) Object {
+	if !k.marks(object) {
+		return object
+	}
+	label, _, _ := strings.Cut(k.Marker, "=")
+	object = object.DeepCopyObject().(Object)
+	delete(object.GetLabels(), label)
+	return object
 }
 
 // Adapter is a kind's part in the webhooks. It is all that a kind needs which only hands its queue on to

@@ -184,6 +184,8 @@ func situationOf(f facts) situation {
 	}
 	if s.w != nil {
 		s.describe()
+		// It was queued itself, if only by Kueue and so without a stamp. No owner gets it out of line.
+		s.ancestor = nil
 	}
 	for _, object := range f.objects {
 		if record := RecordOn(object); record != nil && (s.record == nil || record.AdmittedAt.After(s.record.AdmittedAt.Time)) {
@@ -212,7 +214,13 @@ func (s situation) prebuilt() string { return s.Lead.GetLabels()[PrebuiltLabel] 
 
 // isManaged lets a job that was queued run its course, should its namespace no longer be selected.
 func (s situation) isManaged() bool {
-	return s.ancestor == nil && asksForQueue(s.adapter.Kind(), s.Lead, s.settings) && (s.selected || s.w != nil)
+	return s.ancestor == nil && asksForQueue(s.adapter.Kind(), s.Lead, s.settings) && (s.selected || s.w != nil) && !s.wasNeverHeld()
+}
+
+// wasNeverHeld reports whether a job that runs has its kind's marker from a template, and not from the webhooks.
+// A DaemonSet's Pods never pass those, nor do any that are made while Sluice is not installed.
+func (s situation) wasNeverHeld() bool {
+	return s.adapter.Kind().Marker != "" && s.Started && s.w == nil && s.record == nil && !slices.ContainsFunc(s.objects, s.adapter.Held)
 }
 
 func (s situation) set(w *kueue.Workload, condition string, status metav1.ConditionStatus, reason, message string) {

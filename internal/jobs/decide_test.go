@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	testingclock "k8s.io/utils/clock/testing"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/batchjob"
+	"sluice.dev/sluice/internal/jobs/pod"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -242,4 +244,56 @@ func TestReclaimablePods(t *testing.T) {
 		}
 		assert.Equal(t, c.want, got, "%+v", c)
 	}
+}
+
+func TestShrinkingAWorkQueueFreesNothingThatRuns(t *testing.T) {
+	w := running(t)
+	w.job().Status.Succeeded, w.job().Status.Active = 1, 2
+	w.job().Spec.Parallelism = new(int32(1))
+	w.Lead()
+	assert.Equal(t, []kueue.ReclaimablePod{{Name: "main", Count: 2}}, w.workload().Status.ReclaimablePods)
+}
+
+func TestAJobDeletedUnderAFinalizerKeepsItsQuota(t *testing.T) {
+	w := running(t)
+	w.job().DeletionTimestamp, w.job().Finalizers = new(metav1.NewTime(w.Now)), []string{"example.com/hold"}
+	assert.Empty(t, w.Lead())
+
+	w.Workloads = nil
+	w.Recover()
+	assert.True(t, workload.HoldsQuota(w.workload()), "it is charged again after a wipe")
+
+	w.job().Status.Active = 0
+	w.Lead()
+	assert.Empty(t, w.Workloads)
+}
+
+func TestOwnersOfMigratedJobs(t *testing.T) {
+	owner, w := running(t).job(), waiting(t)
+	w.job().Annotations, w.Ancestor = map[string]string{"kueue.x-k8s.io/job-min-parallelism": "2"}, owner
+	assert.Equal(t, []string{"edit"}, w.Lead(), "a Job that has a Workload is nobody's child")
+	assert.Equal(t, stamp, w.job().Annotations[workload.QueuedAtAnnotation])
+
+	w.Workloads, w.job().Annotations, w.job().Spec.Suspend = nil, nil, nil
+	owner.Annotations = nil
+	assert.Empty(t, w.Lead(), "a child runs on while its owner is yet to get its marks")
+	owner.Annotations = map[string]string{workload.QueuedAtAnnotation: stamp}
+	assert.Equal(t, []string{"edit live"}, w.Lead())
+	assert.True(t, *w.job().Spec.Suspend)
+}
+
+func TestAPodThatWasNeverHeldIsLeftAlone(t *testing.T) {
+	w := waiting(t)
+	w.Adapter, w.Workloads = pod.Adapter{Clock: testingclock.NewFakePassiveClock(w.Now)}, nil
+	w.Job = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Name: "agent", UID: "agent", Labels: map[string]string{jobs.QueueLabel: "main", jobs.ManagedLabel: "true"},
+		Annotations: map[string]string{workload.QueuedAtAnnotation: stamp},
+	}}
+	assert.Empty(t, w.Recover())
+	assert.Empty(t, w.Lead())
+
+	w.Adapter.Prepare(w.Job, nil)
+	assert.Equal(t, []string{"create"}, w.Lead())
+	w.Job.(*corev1.Pod).Spec.SchedulingGates = nil
+	assert.Equal(t, []string{"edit live", "edit live"}, w.Lead()[:2], "one that has lost its gate is stopped")
 }

@@ -24,7 +24,8 @@ func letGo(s situation) (plan, bool) {
 			return p, true
 		}
 	}
-	if s.mode == leading && s.ancestor != nil && s.selected && s.Started && RecordOn(s.ancestor) == nil {
+	// An owner that was migrated has no record until it gets its stamp.
+	if s.mode == leading && s.ancestor != nil && s.selected && s.Started && stampOf(s.ancestor) != "" && RecordOn(s.ancestor) == nil {
 		return s.stopping(Cause{"NotAdmitted", "Its owner " + s.ancestor.GetName() + " is not admitted"}).after(liveJob), true
 	}
 	return s.done(), true

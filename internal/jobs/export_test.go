@@ -6,6 +6,7 @@ import (
 	"time"
 
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/config"
@@ -18,6 +19,7 @@ type World struct {
 	Now       time.Time
 	Job       Object
 	Workloads []*kueue.Workload
+	Ancestor  metav1.Object
 	PodsLeft  bool
 }
 
@@ -36,7 +38,7 @@ func (w *World) Recover() []string { return w.settle(recovering) }
 
 func (w *World) settle(m mode) (steps []string) {
 	for len(steps) < 20 {
-		f := facts{adapter: w.Adapter, workloads: w.Workloads, selected: true, podsLeft: w.PodsLeft, mode: m, catalog: w, settings: w.Settings, now: w.Now}
+		f := facts{adapter: w.Adapter, workloads: w.Workloads, ancestor: w.Ancestor, selected: true, podsLeft: w.PodsLeft, mode: m, catalog: w, settings: w.Settings, now: w.Now}
 		if w.Job != nil {
 			f.objects = []Object{w.Job}
 		}

@@ -22,9 +22,10 @@ import (
 
 // review is one write that the host asks about.
 type review struct {
-	adapter   Adapter
-	namespace string
-	user      authenticationv1.UserInfo
+	adapter     Adapter
+	namespace   string
+	subresource string
+	user        authenticationv1.UserInfo
 	// old is nil for a creation.
 	object, old Object
 }
@@ -48,7 +49,7 @@ func (h *Webhooks) answer(ctx context.Context, name string, request *admissionv1
 		if !found || suffix != holdSuffix && suffix != guardSuffix {
 			continue
 		}
-		r := review{adapter: adapter, namespace: request.Namespace, user: request.UserInfo, object: adapter.New()}
+		r := review{adapter: adapter, namespace: request.Namespace, subresource: request.SubResource, user: request.UserInfo, object: adapter.New()}
 		err := utiljson.Unmarshal(request.Object.Raw, r.object)
 		if request.Operation == admissionv1.Update {
 			r.old = adapter.New()
@@ -89,11 +90,17 @@ func (h *Webhooks) hold(ctx context.Context, r review) (warnings []string, _ err
 		annotate(r.object, RecordAnnotation, "")
 		annotate(r.object, workload.QueuedAtAnnotation, "")
 	}
-	above, err := h.ancestryOf(ctx, kind, r.namespace, r.object)
+	// On a new object the marker comes from a template, and does not say that the object is queued itself.
+	subject := r.object
+	if r.old == nil {
+		subject = kind.unmarked(r.object)
+	}
+	above, err := h.ancestryOf(ctx, kind, r.namespace, subject)
 	if err == nil && arrives && above.owned {
 		above, err = h.ifGenuine(ctx, r, above)
 	}
 	if err != nil || above.managed != nil {
+		r.object.SetLabels(subject.GetLabels())
 		return nil, err
 	}
 	if r.old == nil && !above.owned && r.object.GetLabels()[QueueLabel] == "" && h.hasDefaultQueue(r.namespace) {
@@ -134,6 +141,10 @@ func (h *Webhooks) ifGenuine(ctx context.Context, r review, claimed ancestry) (a
 
 func (h *Webhooks) guard(ctx context.Context, r review) error {
 	wasManaged := asksForQueue(r.adapter.Kind(), r.old, h.settings)
+	if !wasManaged && r.subresource != "" {
+		// It has not passed hold, and would keep a place in line of its own choice.
+		return r.refusal(field.ErrorList{field.Forbidden(field.NewPath("metadata", "labels"), "cannot queue a "+r.adapter.Kind().Kind+" through its "+r.subresource)})
+	}
 	if errs := r.guardMarks(wasManaged); len(errs) > 0 {
 		return r.refusal(errs)
 	}

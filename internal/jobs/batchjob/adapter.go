@@ -32,7 +32,7 @@ var _ jobs.Queuer = Adapter{}
 
 // Kind implements jobs.Adapter.
 func (Adapter) Kind() jobs.Kind {
-	return jobs.Kind{GroupVersionKind: batchv1.SchemeGroupVersion.WithKind("Job"), Framework: "batch/job", Resource: "jobs"}
+	return jobs.Kind{GroupVersionKind: batchv1.SchemeGroupVersion.WithKind("Job"), Framework: "batch/job", Resource: "jobs", Subresources: []string{"status"}}
 }
 
 // New implements jobs.Adapter.

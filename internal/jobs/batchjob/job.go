@@ -2,6 +2,7 @@ package batchjob
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -68,9 +69,11 @@ func (j job) resize(count int32) {
 }
 
 func (j job) State() jobs.State {
+	pods := j.Status.Active + ptr.Deref(j.Status.Terminating, 0)
 	state := jobs.State{
-		Deleted:     j.DeletionTimestamp != nil,
-		Active:      j.Status.Active+ptr.Deref(j.Status.Terminating, 0) > 0,
+		// Under a finalizer, which any user can add, the pods of a deleted Job run on.
+		Deleted:     j.DeletionTimestamp != nil && (pods == 0 || slices.Contains(j.Finalizers, metav1.FinalizerOrphanDependents)),
+		Active:      pods > 0,
 		PodSelector: metav1.FormatLabelSelector(j.Spec.Selector),
 	}
 	for _, c := range j.Status.Conditions {
@@ -84,8 +87,9 @@ func (j job) State() jobs.State {
 	uncounted := ptr.Deref(j.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	state.Ready = settled+int32(len(uncounted.Succeeded))+ptr.Deref(j.Status.Ready, 0) >= j.count()
 	if j.workload != nil && settled > 0 {
-		// After a partial admission the Workload's count is not the Job's.
-		if spare := j.workload.Spec.PodSets[0].Count - max(0, j.completions()-settled); spare > 0 {
+		// After a partial admission the Workload's count is not the Job's. A Job that was shrunk can have more pods
+		// than it needs, and one without completions keeps them.
+		if spare := j.workload.Spec.PodSets[0].Count - max(pods, j.completions()-settled); spare > 0 {
 			state.Reclaimable = []kueue.ReclaimablePod{{Name: j.podSetName(), Count: spare}}
 		}
 	}

@@ -37,7 +37,7 @@ var _ jobs.Queuer = Adapter{}
 func (a Adapter) Kind() jobs.Kind {
 	return jobs.Kind{
 		GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Pod"), Framework: "pod", Resource: "pods",
-		Marker: jobs.ManagedLabel + "=true", MatchConditions: a.matchConditions(), Subresources: []string{"resize"}, Childless: true,
+		Marker: jobs.ManagedLabel + "=true", MatchConditions: a.matchConditions(), Subresources: []string{"resize", "status"}, Childless: true,
 	}
 }
 
