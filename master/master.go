@@ -24,6 +24,7 @@ import (
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/scheduler"
+	"sluice.dev/sluice/scheduler/plugin"
 	"sluice.dev/sluice/storage"
 )
 
@@ -155,6 +156,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	term := &term{
 		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
+		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
 	}
 	// A term that has started ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
@@ -197,6 +199,9 @@ type term struct {
 	controllers []string
 	rateLimiter config.RateLimiter
 	settings    *config.Settings
+
+	plugins      []string
+	extraPlugins []plugin.Registration
 
 	cache     *client.Cache
 	recorder  *events.Recorder
@@ -242,8 +247,11 @@ func (t *term) runJobs(ctx context.Context) (runFunc, error) {
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
-	t.scheduler = scheduler.New(scheduler.Config{Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Attempted: t.metrics.Attempted})
-	return t.scheduler.Run, nil
+	t.scheduler = scheduler.New(scheduler.Config{
+		Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Attempted: t.metrics.Attempted,
+		Plugins: t.plugins, ExtraPlugins: t.extraPlugins,
+	})
+	return t.scheduler.Run, t.scheduler.Err()
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {

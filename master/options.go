@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/manifests"
+	"sluice.dev/sluice/scheduler"
+	"sluice.dev/sluice/scheduler/plugin"
 )
 
 // Options is what a person chooses. Start from NewOptions.
@@ -29,9 +32,13 @@ type Options struct {
 	Manifests []string
 	// Controllers takes "*", "name" and "-name".
 	Controllers []string
-	Settings    SettingsOptions
-	RateLimiter RateLimiterOptions
-	Host        HostOptions
+	// Plugins takes "*", "name" and "-name".
+	Plugins []string
+	// ExtraPlugins are a program's own scheduler plugins. Set them before AddFlags, so that the help names them.
+	ExtraPlugins []plugin.Registration
+	Settings     SettingsOptions
+	RateLimiter  RateLimiterOptions
+	Host         HostOptions
 }
 
 // SettingsOptions names a Configuration file, and has what wins over it.
@@ -58,7 +65,7 @@ type RateLimiterOptions struct {
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	return &Options{
-		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"},
+		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
 	}
 }
@@ -82,6 +89,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
+	flags.StringSliceVar(&o.Plugins, "plugins", o.Plugins,
+		"Scheduler plugins to use: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(scheduler.PluginNames(o.ExtraPlugins), ", ")+".")
 	(*config.Options)(&o.Settings).AddFlags(flags)
 	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
 	o.Host.addFlags(flags)
@@ -97,6 +106,9 @@ type Config struct {
 	settings    *config.Settings
 	rateLimiter config.RateLimiter
 	warnings    config.Warnings
+	// plugins names those that are on, of the built-in ones and extraPlugins.
+	plugins      []string
+	extraPlugins []plugin.Registration
 	// host is nil if Sluice stands alone.
 	host *hostConfig
 }
@@ -123,6 +135,10 @@ func (o *Options) Config() (_ *Config, err error) {
 	c.address = netip.AddrPortFrom(ip, uint16(o.SecurePort))
 	if c.controllers, err = controllers.Select(o.Controllers); err != nil {
 		return nil, fmt.Errorf("--controllers: %w", err)
+	}
+	c.extraPlugins = slices.Clone(o.ExtraPlugins)
+	if c.plugins, err = scheduler.SelectPlugins(o.Plugins, c.extraPlugins); err != nil {
+		return nil, fmt.Errorf("--plugins: %w", err)
 	}
 	if c.settings, c.warnings, err = config.Options(o.Settings).Load(); err != nil {
 		return nil, err

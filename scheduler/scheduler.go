@@ -18,6 +18,7 @@ import (
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/scheduler/internal/decision"
+	"sluice.dev/sluice/scheduler/plugin"
 )
 
 // explainDelay is the time between batches of explanations. It saves those of Workloads that hardly wait.
@@ -34,6 +35,7 @@ func explainLimit(busySinceLastBatch int) int { return max(4, 64-8*busySinceLast
 type Scheduler struct {
 	writer    *writer
 	attempted func(admitted bool, took time.Duration)
+	broken    error
 	// inbox is how other goroutines reach what the loop owns, which is all the fields after it.
 	inbox     *mailbox[func()]
 	state     *decision.State
@@ -50,12 +52,16 @@ type Config struct {
 	Events   *events.Recorder
 	// Attempted, unless nil, hears of each decision that tried a Workload. It must not block.
 	Attempted func(admitted bool, took time.Duration)
+	// ExtraPlugins come after the built-in ones. Plugins is the result of SelectPlugins.
+	ExtraPlugins []plugin.Registration
+	Plugins      []string
 }
 
 // New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
 // decision already sees every stored reservation.
 func New(c Config) *Scheduler {
 	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState(c.Settings), attempted: c.Attempted}
+	s.broken = s.addPlugins(c)
 	s.writer = newWriter(c.Client, c.Events, func(write *decision.Write, failure decision.Failure) {
 		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
 	})
@@ -76,8 +82,14 @@ func New(c Config) *Scheduler {
 	return s
 }
 
+// Err is why the scheduler cannot run, or nil.
+func (s *Scheduler) Err() error { return s.broken }
+
 // Run schedules until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) error {
+	if s.broken != nil {
+		return s.broken
+	}
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { s.writer.run(ctx) })

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sort"
@@ -68,6 +69,9 @@ type assignment struct {
 	short    []slot
 	// victims, if there are any, make room for all of it.
 	victims []victim
+	// hearing is nil if no judge has a say. wait is nil unless one refused some candidate, and there is no room yet.
+	hearing *hearing
+	wait    *wait
 }
 
 func (a *assignment) isViable() bool { return a.grade == fits || a.victims != nil }
@@ -78,21 +82,32 @@ type assigner struct {
 	entry  *entry
 	policy policy
 	from   positions
+	// hearing is nil if no judge has a say. barred is the flavors that it has ruled out so far.
+	hearing *hearing
+	barred  []bar
 }
 
-// assign returns Kueue's choice. If that leads nowhere, and has no flavor left to try, a flavor that was
-// passed over in the hope of preempting may still have room.
 func (s *State) assign(e *entry, from positions) *assignment {
 	if e.demand.flaw != "" {
 		return &assignment{}
 	}
-	p := e.queue.policy
-	chosen := assigner{State: s, entry: e, policy: p, from: from}.largest()
+	a := assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e)}
+	if a.hearing == nil {
+		return a.choose()
+	}
+	return a.hearing.conclude(a.choose())
+}
+
+// choose returns Kueue's choice. If that leads nowhere, and has no flavor left to try, a flavor that was
+// passed over in the hope of preempting may still have room.
+func (s assigner) choose() *assignment {
+	chosen, p := s.largest(), s.policy
 	passesOverRoom := p.shunsBorrowing || p.preempts() && p.stopsAtPreempting
 	if chosen.isViable() || chosen.untried != nil || !passesOverRoom {
 		return chosen
 	}
-	if plain := (assigner{State: s, entry: e, policy: p.withoutPreemption()}).largest(); plain.grade == fits {
+	s.policy, s.from = p.withoutPreemption(), nil
+	if plain := s.largest(); plain.grade == fits {
 		return plain
 	}
 	return chosen
@@ -101,7 +116,7 @@ func (s *State) assign(e *entry, from positions) *assignment {
 // largest takes the whole demand if that is viable, and else the largest part that is.
 func (s assigner) largest() *assignment {
 	d := s.entry.demand
-	whole := s.assignSets(d.sets)
+	whole := s.assignJudged(d.sets)
 	shrinkable := slices.IndexFunc(d.sets, func(set podSet) bool { return set.minCount < set.count })
 	if whole.isViable() || shrinkable < 0 {
 		return whole
@@ -109,7 +124,7 @@ func (s assigner) largest() *assignment {
 	sets, full, best := slices.Clone(d.sets), d.sets[shrinkable], whole
 	sort.Search(int(full.count-full.minCount), func(fewer int) bool {
 		sets[shrinkable].count = full.count - 1 - int32(fewer)
-		part := s.assignSets(sets)
+		part := s.assignJudged(sets)
 		if part.isViable() {
 			best = part
 		}
@@ -127,7 +142,7 @@ func (s assigner) assignSets(sets []podSet) *assignment {
 		}
 	}
 	if a.grade != fits && s.policy.preempts() {
-		a.victims = s.victims(s.entry, a.usage, a.short)
+		a.victims = s.victims(s.entry, a.usage, a.short, nil)
 	}
 	return a
 }
@@ -211,7 +226,7 @@ func (s assigner) searchFlavors(flavors []kueue.FlavorQuotas, start int, set *po
 	var obstacles []obstacle
 	next := start
 	for settled := false; next < len(flavors) && !settled; next++ {
-		if o := mismatch(set.pod, s.flavors[flavors[next].Name]); o != nil {
+		if o := cmp.Or(mismatch(set.pod, s.flavors[flavors[next].Name]), s.barOn(set.name, flavors[next].Name)); o != nil {
 			obstacles = append(obstacles, *o)
 			continue
 		}
@@ -269,7 +284,7 @@ func (s assigner) tryResource(at slot, earlier, size amount.Amount) (rank, *obst
 
 // tryPreempting grades one resource by a search of its own, and measures its borrowing with those victims gone.
 func (s assigner) tryPreempting(at slot, size amount.Amount, otherwise rank) rank {
-	victims := s.victims(s.entry, usage{at: size}, []slot{at})
+	victims := s.victims(s.entry, usage{at: size}, []slot{at}, nil)
 	if victims == nil {
 		return otherwise
 	}

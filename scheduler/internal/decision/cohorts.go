@@ -203,6 +203,7 @@ func (s *State) install(t *tree) {
 func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
 	before := q.active
 	q.active = s.activity(q, cycle)
+	q.line.forgetWaits()
 	s.stir(q, wakeLater)
 	if q.active != before || s.editedQueues.Has(q) {
 		s.changed.ClusterQueues.Insert(string(q.name))

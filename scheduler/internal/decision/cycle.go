@@ -24,6 +24,7 @@ func (s *State) Decide(now time.Time) []*Write {
 	}
 	s.sample(now)
 	s.updateClaims(now)
+	s.wakeVetoed()
 	writes := s.retryDue(now)
 
 	wakes := map[*tree]wake{}
@@ -96,6 +97,8 @@ type search struct {
 	count int
 	// first is the refusal when all flavors were open.
 	first *reason
+	// wait gathers what the judges had against any of them.
+	wait *wait
 }
 
 // run follows Kueue, where Workloads that are not parked get the first go at the quota of one that finished.
@@ -147,7 +150,7 @@ func (c *cycle) runRounds() (rested bool) {
 	for {
 		var heads []*head
 		for _, q := range c.tree.queues {
-			if e := q.line.head(); e != nil && e.write != nil {
+			if e := c.nextHead(q); e != nil && e.write != nil {
 				return false
 			} else if e != nil {
 				heads = append(heads, &head{entry: e})
@@ -161,6 +164,10 @@ func (c *cycle) runRounds() (rested bool) {
 
 // refuse deals with a head that does not fit, and reports whether the next round can differ for it.
 func (c *cycle) refuse(h *head) (progress bool) {
+	if failure := h.wait.failure(); failure != nil {
+		c.postpone(h.entry, &reason{cause: pluginFailed, subject: failure.by.name() + ": " + failure.Reason}, c.now)
+		return true
+	}
 	s := c.searches[h.entry]
 	if s == nil {
 		s = new(search)
@@ -172,6 +179,13 @@ func (c *cycle) refuse(h *head) (progress bool) {
 			s.first = &reason{cause: flawedRequests, subject: h.demand.flaw}
 		}
 	}
+	wait := h.wait
+	if s.count > 0 {
+		wait = wait.or(s.wait)
+	}
+	if s.count < maxSearches {
+		s.wait = wait
+	}
 	if s.count++; h.untried != nil && s.count < maxSearches {
 		s.from = h.untried
 		return true
@@ -179,12 +193,13 @@ func (c *cycle) refuse(h *head) (progress bool) {
 	// A StrictFIFO head stays for every round. From here on it tries only its first choice.
 	s.from, s.count = nil, maxSearches
 	c.setReason(h.entry, s.first)
-	if h.queue.policy.strict {
+	c.setHeadWait(h.queue, wait)
+	if h.queue.policy.strict && !wait.stepsAside() {
 		return false
 	}
 	delete(c.searches, h.entry)
-	crowd := h.queue.line.park(h.entry)
-	if !s.first.sameCause(crowd.reason) {
+	crowd := h.queue.line.parkFor(h.entry, wait)
+	if !crowd.inOrder && !s.first.sameCause(crowd.reason) {
 		crowd.reason = s.first
 		for _, e := range crowd.members {
 			c.setReason(e, s.first)

@@ -1,6 +1,7 @@
 package decision
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/amount"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // demand is what a Workload asks for. It does not change once made.
@@ -46,7 +48,7 @@ func (s *State) demandOf(w *kueue.Workload) *demand {
 		if s.settings.Gates.PartialAdmission {
 			set.minCount = min(count, ptr.Deref(spec.MinCount, count))
 		}
-		cost, flaw := podCost(set.pod, s.overheadOf(set.pod), s.limitsIn(w.Namespace))
+		cost, flaw := workload.PodCost(set.pod, s.runtimeClassOf(set.pod), s.limitsIn(w.Namespace))
 		if s.settings.Resources != nil {
 			cost = transform(cost, s.settings.Resources)
 		}
@@ -89,6 +91,30 @@ func (d *demand) shape() string {
 		}
 	}
 	return string(text)
+}
+
+// podShape is equal for two demands whose pods differ only in what their containers run.
+func (d *demand) podShape() string {
+	hash := sha256.New()
+	for _, set := range d.sets {
+		spec := *set.pod
+		spec.InitContainers, spec.Containers = footprints(spec.InitContainers), footprints(spec.Containers)
+		spec.Hostname, spec.Subdomain = "", ""
+		spec.Volumes = slices.DeleteFunc(slices.Clone(spec.Volumes), func(v corev1.Volume) bool {
+			return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil
+		})
+		// Encoding a PodSpec cannot fail.
+		encoded, _ := spec.Marshal()
+		hash.Write(encoded)
+	}
+	return string(hash.Sum(nil))
+}
+
+func footprints(containers []corev1.Container) (bare []corev1.Container) {
+	for _, c := range containers {
+		bare = append(bare, corev1.Container{Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy})
+	}
+	return bare
 }
 
 // toAPI is the demand as status.resourceRequests.

@@ -8,6 +8,8 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // This file follows the host's objects that change what a pod costs.
@@ -38,11 +40,12 @@ func (s *State) limitsIn(namespace string) (items []corev1.LimitRangeItem) {
 }
 
 func (s *State) setRuntimeClass(name string, object *nodev1.RuntimeClass) {
-	before := s.overheads[name]
-	if delete(s.overheads, name); object != nil && object.Overhead != nil {
-		s.overheads[name] = object.Overhead.PodFixed
+	before := ptr.Deref(s.runtimeClasses[name], nodev1.RuntimeClass{})
+	if s.runtimeClasses[name] = object; object == nil {
+		delete(s.runtimeClasses, name)
 	}
-	if equality.Semantic.DeepEqual(before, s.overheads[name]) {
+	after := ptr.Deref(object, nodev1.RuntimeClass{})
+	if equality.Semantic.DeepEqual(before.Overhead, after.Overhead) && equality.Semantic.DeepEqual(before.Scheduling, after.Scheduling) {
 		return
 	}
 	s.reprice(func(e *entry) bool {
@@ -50,11 +53,14 @@ func (s *State) setRuntimeClass(name string, object *nodev1.RuntimeClass) {
 	})
 }
 
-func (s *State) overheadOf(pod *corev1.PodSpec) corev1.ResourceList {
-	if len(pod.Overhead) > 0 || pod.RuntimeClassName == nil {
-		return pod.Overhead
-	}
-	return s.overheads[*pod.RuntimeClassName]
+func (s *State) runtimeClassOf(pod *corev1.PodSpec) *nodev1.RuntimeClass {
+	return s.runtimeClasses[ptr.Deref(pod.RuntimeClassName, "")]
+}
+
+// completePod is the pod that the host would make of a template.
+func (s *State) completePod(namespace string, template *corev1.PodSpec) *corev1.PodSpec {
+	spec, _ := workload.CompletePod(template, s.runtimeClassOf(template), s.limitsIn(namespace))
+	return &spec
 }
 
 // reprice has some of the waiting Workloads' demands made again. A reservation keeps what it was given.

@@ -12,7 +12,7 @@ import (
 type line struct {
 	// ready has a lane for each LocalQueue where their consumption decides the order, and else one for nil.
 	ready map[*localQueue]*ranking
-	// parked holds those that were refused, by shape, until room appears in the queue's tree.
+	// parked holds those that were refused, by shape, until what they wait for changes.
 	parked      map[string]*crowd
 	parkedCount int
 	// sticky is the Workload that last chose victims. yielders are parked for their preemptors' sake alone.
@@ -21,6 +21,8 @@ type line struct {
 	// newcomers joined since the queue last came to rest. blockedHead was its head then.
 	newcomers   sets.Set[*entry]
 	blockedHead *entry
+	// headWait is what the judges had against the last head. A head that is not parked needs a cycle when that changes.
+	headWait *wait
 }
 
 // crowd is parked Workloads that share one refusal.
@@ -29,8 +31,11 @@ type crowd struct {
 	members ranking
 	// scout, unless nil, is the first of the crowd. It is ready, and if it leaves the line the next takes its place.
 	scout *entry
-	// reason is the latest refusal.
+	// reason is the latest refusal. wait is nil if that was for want of quota alone.
 	reason *reason
+	wait   *wait
+	// inOrder says that the refusal is only the first member's, and that the others may not pass that one.
+	inOrder bool
 }
 
 func newLine() line {
@@ -87,7 +92,7 @@ func (l *line) stick(e *entry) {
 		return
 	}
 	if former := l.sticky; former != nil {
-		parked := former.crowd != nil && former.crowd.scout != former
+		parked := former.crowd != nil && former.crowd.scout != former && former.crowd.wait == nil
 		if l.requeue(former, false); parked {
 			l.park(former)
 		}
@@ -114,8 +119,11 @@ func (l *line) remove(e *entry) {
 		l.removeReady(e)
 		l.sendScout(c)
 	default:
+		wasFirst := e.index == 0
 		heap.Remove(&c.members, e.index)
-		l.parkedCount--
+		if l.parkedCount--; c.inOrder && wasFirst && c.scout == nil {
+			l.sendScout(c)
+		}
 	}
 	if c.scout == nil && len(c.members) == 0 {
 		delete(l.parked, c.shape)
@@ -124,9 +132,18 @@ func (l *line) remove(e *entry) {
 
 // park sets a ready Workload aside, and with it the rest of its shape that were parked before.
 func (l *line) park(e *entry) *crowd {
+	if e.crowd != nil {
+		return l.parkAs(e, e.crowd.shape)
+	}
+	return l.parkAs(e, e.shape())
+}
+
+func (l *line) parkAs(e *entry, shape string) *crowd {
+	if e.crowd != nil && e.crowd.shape != shape {
+		l.requeue(e, e.sticky)
+	}
 	c := e.crowd
 	if c == nil {
-		shape := e.shape()
 		if l.parked[shape] == nil {
 			l.parked[shape] = &crowd{shape: shape}
 		}
@@ -168,22 +185,29 @@ func (l *line) sendScout(c *crowd) {
 	if c.scout = nil; len(c.members) > 0 {
 		c.scout = heap.Pop(&c.members).(*entry)
 		l.pushReady(c.scout)
-		l.parkedCount--
+		if l.parkedCount--; c.inOrder {
+			l.newcomers.Insert(c.scout)
+		}
 	}
 }
 
-// wakeScouts has one parked Workload of each shape tried again.
+// wakeScouts has one of each shape of the Workloads that wait for quota tried again.
 func (l *line) wakeScouts() {
 	for _, c := range l.parked {
-		if c.scout == nil {
+		if c.scout == nil && c.wait.isForQuota() {
 			l.sendScout(c)
 		}
 	}
 }
 
-// wakeAll has every parked Workload tried again.
+// wakeAll has every Workload that waits for quota tried again.
 func (l *line) wakeAll() {
-	for _, c := range l.parked {
+	for shape, c := range l.parked {
+		if !c.wait.isForQuota() {
+			continue
+		}
+		delete(l.parked, shape)
+		l.parkedCount -= len(c.members)
 		if c.scout != nil {
 			c.scout.crowd = nil
 		}
@@ -192,8 +216,13 @@ func (l *line) wakeAll() {
 			l.pushReady(e)
 		}
 	}
-	clear(l.parked)
-	l.parkedCount = 0
+}
+
+// forgetWaits has the next wake reach those that wait for a judge, too.
+func (l *line) forgetWaits() {
+	for _, c := range l.parked {
+		c.wait = nil
+	}
 }
 
 // wakeYielders has them tried again: any change in the tree may have ended their preemptors' need.

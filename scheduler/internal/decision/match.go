@@ -19,7 +19,7 @@ func mismatch(pod *corev1.PodSpec, flavor *kueue.ResourceFlavor) *obstacle {
 		tolerations := slices.Concat(pod.Tolerations, flavor.Spec.Tolerations)
 		repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 		if taint, found := corev1helpers.FindMatchingUntoleratedTaint(logr.Discard(), flavor.Spec.NodeTaints, tolerations, repels, true); found {
-			return &obstacle{kind: untoleratedTaint, slot: slot{flavor: name}, taint: taint.ToString()}
+			return &obstacle{kind: untoleratedTaint, slot: slot{flavor: name}, detail: taint.ToString()}
 		}
 	}
 	if !selects(pod, flavor.Spec.NodeLabels) {

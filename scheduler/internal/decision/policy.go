@@ -55,6 +55,7 @@ func (q *clusterQueue) setPolicy(p policy) {
 	if p == q.policy {
 		return
 	}
+	q.line.forgetWaits()
 	q.line.wakeAll()
 	lanes := q.line.ready
 	q.policy, q.line = p, newLine()

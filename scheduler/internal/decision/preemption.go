@@ -31,7 +31,7 @@ func (r *round) preempt(h *head) (progress bool) {
 	if !h.queue.policy.strict {
 		h.queue.line.stick(h.entry)
 	}
-	r.setReason(h.entry, &reason{cause: preempting, refusals: h.refusals, victims: len(h.assignment.victims)})
+	r.setReason(h.entry, &reason{cause: preempting, refusals: h.refusals, victims: cmp.Or(len(h.assignment.victims), len(h.entry.victims))})
 	return progress
 }
 

@@ -43,9 +43,11 @@ const (
 	failedChecks
 	backingOff
 	notRequeued
+	behindNeighbour
+	pluginFailed
 )
 
-// refusal is why one pod set has no flavor.
+// refusal is why one pod set has no flavor. Without a set, it is about the whole Workload.
 type refusal struct {
 	set       kueue.PodSetReference
 	obstacles []obstacle
@@ -55,7 +57,8 @@ type refusal struct {
 type obstacle struct {
 	kind obstacleKind
 	slot
-	taint                  string
+	// detail is the taint, or the words of a plugin.
+	detail                 string
 	earlier, wanted, limit amount.Amount
 }
 
@@ -68,6 +71,7 @@ const (
 	uncountable
 	overCapacity
 	quotaInUse
+	vetoed
 )
 
 // conditionReason is that of the QuotaReserved condition.
@@ -98,6 +102,10 @@ func (r *reason) message() string {
 		return workload.Truncate("resources validation failed: " + r.subject)
 	case behindHead:
 		return fmt.Sprintf("Waiting behind the first workload of ClusterQueue %s, which cannot be admitted yet", r.subject)
+	case behindNeighbour:
+		return fmt.Sprintf("Waiting behind an earlier workload of its namespace in ClusterQueue %s, which cannot be admitted yet", r.subject)
+	case pluginFailed:
+		return workload.Truncate("A plugin failed, and will be asked again: " + r.subject)
 	case quotaClaimed:
 		return fmt.Sprintf("The unused quota that it needs is held for the first workload of ClusterQueue %s", r.subject)
 	case writeRefused:
@@ -129,7 +137,9 @@ func describe(refusals []refusal) string {
 			obstacles[j] = o.String()
 		}
 		slices.Sort(obstacles)
-		sets[i] = fmt.Sprintf("couldn't assign flavors to pod set %s: %s", r.set, strings.Join(obstacles, ", "))
+		if sets[i] = strings.Join(obstacles, ", "); r.set != "" {
+			sets[i] = fmt.Sprintf("couldn't assign flavors to pod set %s: %s", r.set, sets[i])
+		}
 	}
 	return strings.Join(sets, "; ")
 }
@@ -139,9 +149,14 @@ func (o obstacle) String() string {
 	case notCovered:
 		return fmt.Sprintf("resource %s unavailable in ClusterQueue", o.resource)
 	case untoleratedTaint:
-		return fmt.Sprintf("untolerated taint %s in flavor %s", o.taint, o.flavor)
+		return fmt.Sprintf("untolerated taint %s in flavor %s", o.detail, o.flavor)
 	case otherNodes:
 		return fmt.Sprintf("flavor %s doesn't match node affinity", o.flavor)
+	case vetoed:
+		if o.flavor == "" {
+			return o.detail
+		}
+		return fmt.Sprintf("flavor %s: %s", o.flavor, o.detail)
 	case uncountable:
 		return fmt.Sprintf("insufficient quota for %s in flavor %s, the request is too large to count", o.resource, o.flavor)
 	case overCapacity:
@@ -162,13 +177,16 @@ func (r *reason) sameCause(other *reason) bool {
 			if x.kind == quotaInUse {
 				x.limit = y.limit
 			}
+			if x.kind == vetoed && sameMessage(x.detail, y.detail) {
+				x.detail = y.detail
+			}
 			return x == y
 		})
 	})
 }
 
 // shortfalls matches the only numbers in a message that move with other Workloads' usage.
-var shortfalls = regexp.MustCompile(`, \S+ more needed|\d+ workload\(s\)`)
+var shortfalls = regexp.MustCompile(`, \S+ more needed|\d+ workload\(s\)|[:,] [\d.]+[a-zA-Z]* `)
 
 // sameMessage is sameCause for a stored condition, of which only the text is left after a restart.
 func sameMessage(a, b string) bool {

@@ -25,6 +25,8 @@ type round struct {
 	// claims are charged to the tree until the round ends. The victims of its preemptors still are.
 	claims  []claim
 	victims []victim
+	// admitted says that the judges may no longer hold what they did at the start.
+	admitted bool
 }
 
 // claim is quota that a head keeps from the heads after it, so that they cannot starve it.
@@ -43,6 +45,7 @@ func (c *cycle) round(heads []*head) (progress bool) {
 		}
 		h.assignment, h.inRound = c.assign(h.entry, from), true
 		c.gated.Delete(h.queue)
+		c.setHeadWait(h.queue, h.wait)
 	}
 	for _, h := range heads {
 		h.claimant = c.claimantOf(h, heads)
@@ -81,6 +84,8 @@ func (r *round) turn(h *head) (progress bool) {
 		r.skip(h, &reason{cause: victimsTaken})
 	case !r.hasRoom(h):
 		r.skip(h, r.claimedBy(h.usage))
+	case r.admitted && !r.stillPasses(h):
+		r.skip(h, nil)
 	case r.crowdsOut(h):
 		return r.yield(h)
 	case h.grade != fits:
@@ -93,7 +98,11 @@ func (r *round) turn(h *head) (progress bool) {
 		r.gated.Insert(q)
 		r.setReason(h.entry, &reason{cause: podsNotReady})
 	default:
-		r.writes = append(r.writes, r.admit(h.entry, h.assignment, r.now))
+		if refused := r.reserve(h); refused != nil {
+			h.assignment = refused
+			return r.refuse(h)
+		}
+		r.writes, r.admitted = append(r.writes, r.admit(h.entry, h.assignment, r.now)), true
 		r.wakeYielders()
 		return true
 	}

@@ -39,6 +39,9 @@ import (
 //	config SETTINGS                 restarts with a Configuration
 //	refuse NAME | lose NAME | time-out NAME       what becomes of that Workload's next write
 //	wait [DURATION] | restart
+//	allow NAMESPACE PODS | fail filter|reserve    directs the plugin allowance, and restarts to add it
+//
+// A NAME may be NAMESPACE/NAME. The block "asked" prints whom allowance has judged since the last one.
 //
 // The blocks "status NAME", "line NAME" and "consumed NAME" print a ClusterQueue's report and its line, and a
 // LocalQueue's consumption. "settle" is "do" with owners that release evicted Workloads at once, and without explanations.
@@ -51,6 +54,8 @@ func TestScenarios(t *testing.T) {
 				return s.status(d.CmdArgs[0].Key)
 			case "line":
 				return s.line(d.CmdArgs[0].Key)
+			case "asked":
+				return s.allowance.takeAsked()
 			case "consumed":
 				return s.consumed(d.CmdArgs[0].Key)
 			}
@@ -70,8 +75,9 @@ func TestScenarios(t *testing.T) {
 type scenario struct {
 	*testing.T
 	*world
-	faults   map[string]string
-	obliging bool
+	faults    map[string]string
+	obliging  bool
+	allowance *allowance
 }
 
 func (s *scenario) parse(text string, into any) {
@@ -89,7 +95,11 @@ func (s *scenario) number(text string) int32 {
 func (s *scenario) change(words []string, spec string) {
 	words = append(words, "")
 	cluster, local := metav1.ObjectMeta{Name: words[1]}, metav1.ObjectMeta{Namespace: namespace, Name: words[1]}
-	words, wl := words[:len(words)-1], get[*kueue.Workload](s.stored, namespace, words[1]).DeepCopy()
+	if other, name, found := strings.Cut(words[1], "/"); found {
+		local.Namespace, local.Name = other, name
+		s.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other}})
+	}
+	words, wl := words[:len(words)-1], get[*kueue.Workload](s.stored, local.Namespace, local.Name).DeepCopy()
 	switch words[0] {
 	case "flavor":
 		flavor := &kueue.ResourceFlavor{ObjectMeta: cluster, Spec: kueue.ResourceFlavorSpec{NodeLabels: map[string]string{"pool": words[1]}}}
@@ -167,6 +177,10 @@ func (s *scenario) change(words []string, spec string) {
 		s.settings = config.Default()
 		s.parse(spec, s.settings)
 		s.restart()
+	case "allow":
+		s.allow(words[1], s.number(words[2]))
+	case "fail":
+		s.allowance.fault = words[1]
 	case "restart":
 		s.storeConsumption()
 		s.restart()

@@ -7,6 +7,7 @@
 package decision
 
 import (
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,9 +32,9 @@ type State struct {
 	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor
 	// checks says of each AdmissionCheck whether it is active.
 	checks map[kueue.AdmissionCheckReference]bool
-	// limitRanges is by namespace and name, and overheads by RuntimeClass.
-	limitRanges map[string]map[string][]corev1.LimitRangeItem
-	overheads   map[string]corev1.ResourceList
+	// limitRanges is by namespace and name.
+	limitRanges    map[string]map[string][]corev1.LimitRangeItem
+	runtimeClasses map[string]*nodev1.RuntimeClass
 	// These three also hold names that are referred to and have no object.
 	cohorts       map[kueue.CohortReference]*cohort
 	clusterQueues map[kueue.ClusterQueueReference]*clusterQueue
@@ -45,6 +46,10 @@ type State struct {
 	// nextSample is when the LocalQueues' consumption is next brought up to date.
 	nextSample time.Time
 
+	// judges are asked in this order. shelves has the objects of the kinds that some plugin reads.
+	judges  []judge
+	shelves map[reflect.Type]*shelf
+
 	// Work follows change: each of these lists what one step has to look at.
 
 	// editedCohorts and editedQueues need their trees rebuilt.
@@ -54,6 +59,9 @@ type State struct {
 	stirred map[*clusterQueue]wake
 	// gated queues have a head that fits, and waits for other Workloads' pods to be ready.
 	gated sets.Set[*clusterQueue]
+	// vetoed queues may have Workloads that wait for a judge. hasNews says that one may have changed its mind.
+	vetoed  sets.Set[*clusterQueue]
+	hasNews bool
 	// yielding Workloads have a preemptor with a claim against them. Those in unlinked may have one.
 	yielding, unlinked sets.Set[*entry]
 	// unexplained Workloads may need their condition rewritten, oldest first.
@@ -65,23 +73,25 @@ type State struct {
 // NewState returns a state without objects.
 func NewState(settings *config.Settings) *State {
 	return &State{
-		settings:      settings,
-		checks:        map[kueue.AdmissionCheckReference]bool{},
-		limitRanges:   map[string]map[string][]corev1.LimitRangeItem{},
-		overheads:     map[string]corev1.ResourceList{},
-		gated:         sets.New[*clusterQueue](),
-		yielding:      sets.New[*entry](),
-		unlinked:      sets.New[*entry](),
-		namespaces:    map[string]labels.Set{},
-		flavors:       map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor{},
-		cohorts:       map[kueue.CohortReference]*cohort{},
-		clusterQueues: map[kueue.ClusterQueueReference]*clusterQueue{},
-		localQueues:   map[types.NamespacedName]*localQueue{},
-		workloads:     map[types.NamespacedName]*entry{},
-		editedCohorts: sets.New[*cohort](),
-		editedQueues:  sets.New[*clusterQueue](),
-		stirred:       map[*clusterQueue]wake{},
-		changed:       newChanged(),
+		settings:       settings,
+		checks:         map[kueue.AdmissionCheckReference]bool{},
+		limitRanges:    map[string]map[string][]corev1.LimitRangeItem{},
+		runtimeClasses: map[string]*nodev1.RuntimeClass{},
+		shelves:        map[reflect.Type]*shelf{},
+		vetoed:         sets.New[*clusterQueue](),
+		gated:          sets.New[*clusterQueue](),
+		yielding:       sets.New[*entry](),
+		unlinked:       sets.New[*entry](),
+		namespaces:     map[string]labels.Set{},
+		flavors:        map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor{},
+		cohorts:        map[kueue.CohortReference]*cohort{},
+		clusterQueues:  map[kueue.ClusterQueueReference]*clusterQueue{},
+		localQueues:    map[types.NamespacedName]*localQueue{},
+		workloads:      map[types.NamespacedName]*entry{},
+		editedCohorts:  sets.New[*cohort](),
+		editedQueues:   sets.New[*clusterQueue](),
+		stirred:        map[*clusterQueue]wake{},
+		changed:        newChanged(),
 	}
 }
 
@@ -92,6 +102,7 @@ func (s *State) Put(object runtime.Object) { s.set(object, true) }
 func (s *State) Delete(object runtime.Object) { s.set(object, false) }
 
 func (s *State) set(object runtime.Object, exists bool) {
+	s.shelve(object, exists)
 	switch o := object.(type) {
 	case *kueue.Workload:
 		s.setWorkload(types.NamespacedName{Namespace: o.Namespace, Name: o.Name}, orNil(o, exists))

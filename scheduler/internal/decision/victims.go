@@ -32,14 +32,16 @@ type hunt struct {
 	wanted    usage
 	// short is the part of wanted that does not fit.
 	short []slot
-	taken []victim
+	// suffice, unless nil, is the judges' word on whether some victims make room.
+	suffice func([]victim) bool
+	taken   []victim
 }
 
 // victims returns those whose eviction would make room for a waiting Workload, or nil.
-func (s *State) victims(preemptor *entry, wanted usage, short []slot) []victim {
-	h := &hunt{preemptor: preemptor, wanted: usage{}, short: short}
+func (s *State) victims(preemptor *entry, wanted usage, short []slot, suffice func([]victim) bool) []victim {
+	h := &hunt{preemptor: preemptor, wanted: usage{}, short: short, suffice: suffice}
 	h.wanted.add(wanted, +1)
-	if h.isHopeless() {
+	if h.isHopeless() || suffice != nil && !suffice(h.everybody()) {
 		return nil
 	}
 	if fair := s.settings.FairSharing; fair != nil {
@@ -87,6 +89,15 @@ func (h *hunt) isHopeless() bool {
 		return true
 	})
 }
+
+func (h *hunt) everybody() (all []victim) {
+	for _, q := range h.preemptor.queue.reach() {
+		all = append(all, h.candidates(q)...)
+	}
+	return all
+}
+
+func (h *hunt) satisfiesJudges() bool { return h.suffice == nil || h.suffice(h.taken) }
 
 // candidates is the eligible Workloads of a queue, first to go first.
 func (h *hunt) candidates(q *clusterQueue) (found []victim) {
@@ -145,12 +156,13 @@ func (h *hunt) restore() []victim {
 // trim gives back the victims without which there is still room, last chosen first, and returns them.
 func (h *hunt) trim(hasRoom func() bool) (spared []victim) {
 	for i := len(h.taken) - 2; i >= 0; i-- {
-		one := h.taken[i : i+1]
-		if chargeVictims(one, +1); hasRoom() {
-			spared = append(spared, one[0])
-			h.taken = slices.Delete(h.taken, i, i+1)
+		v := h.taken[i]
+		h.taken = slices.Delete(h.taken, i, i+1)
+		if v.from.node.charge(v.hold.usage, +1); hasRoom() {
+			spared = append(spared, v)
 		} else {
-			chargeVictims(one, -1)
+			v.from.node.charge(v.hold.usage, -1)
+			h.taken = slices.Insert(h.taken, i, v)
 		}
 	}
 	return spared

@@ -32,7 +32,9 @@ type candidate struct {
 func (h *hunt) byPriority() []victim {
 	candidates := h.rankCandidates()
 	for _, mayBorrow := range h.attempts(candidates) {
-		hasRoom := func() bool { return h.home().fits(h.wanted) && (mayBorrow || h.home().covers(h.wanted)) }
+		hasRoom := func() bool {
+			return h.home().fits(h.wanted) && (mayBorrow || h.home().covers(h.wanted)) && h.satisfiesJudges()
+		}
 		for _, c := range candidates {
 			if c.standing != neighbour && (c.needsNominal && mayBorrow || !h.borrowsUpTo(c.from.node, c.branch)) {
 				continue

@@ -52,7 +52,7 @@ func (h *hunt) byShare(strategies []kueueconfig.PreemptionStrategy) []victim {
 func (h *hunt) hasRoomAsCharged() bool {
 	h.home().charge(h.wanted, -1)
 	defer h.home().charge(h.wanted, +1)
-	return h.home().fits(h.wanted)
+	return h.home().fits(h.wanted) && h.satisfiesJudges()
 }
 
 // firstPass takes from the richest queue until there is room, and sets aside those that the strategy protects.

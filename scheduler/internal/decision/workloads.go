@@ -39,7 +39,7 @@ type entry struct {
 	index int
 	// sticky puts it first in line, because it has evicted others.
 	sticky bool
-	// setAside keeps it out of line after its admission was refused, so that it cannot block the others.
+	// setAside keeps it out of line after its admission was refused or a plugin failed, so that it cannot block the others.
 	// After a refused eviction, it keeps it from being a victim.
 	setAside *reason
 	// penalized says that its LocalQueue has paid for an admission that is not stored yet.
@@ -76,6 +76,9 @@ func (s *State) setWorkload(name types.NamespacedName, w *kueue.Workload) {
 		e = new(entry)
 	}
 	old := e.object
+	if e.write != nil && (w == nil || w.Status.Admission == nil) {
+		unreserve(e.write.judges, e.write.Workload)
+	}
 	s.endWrite(e)
 	e.object = w
 	waits := w != nil && wantsQuota(w)

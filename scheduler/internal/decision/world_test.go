@@ -19,6 +19,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/workload"
 	"sluice.dev/sluice/scheduler/internal/decision"
+	"sluice.dev/sluice/scheduler/plugin"
 )
 
 const namespace = "default"
@@ -53,6 +54,8 @@ type world struct {
 	// stored is the truth, and seen is what the State has been told of it. undelivered leads from seen to stored.
 	stored, seen objects
 	undelivered  []client.Write
+	// plugins are added to each new State.
+	plugins []plugin.Registration
 }
 
 func newWorld(settings *config.Settings) *world {
@@ -148,6 +151,11 @@ func (w *world) deliver(count int) {
 // restart loads a new State in an order that differs each time, as the real cache's does.
 func (w *world) restart() {
 	w.state, w.seen, w.undelivered = decision.NewState(w.settings), maps.Clone(w.stored), nil
+	for _, registration := range w.plugins {
+		if err := w.state.AddPlugin(registration, func(step func()) { step() }); err != nil {
+			panic(err)
+		}
+	}
 	all := list[client.Object](w.stored)
 	for _, i := range rand.New(rand.NewPCG(uint64(w.revision), 0)).Perm(len(all)) {
 		w.state.Put(all[i])

@@ -26,6 +26,8 @@ type Write struct {
 	entry *entry
 	// undecided says that an earlier attempt may yet take effect.
 	undecided bool
+	// judges have reserved for an Admission.
+	judges []judge
 }
 
 // WriteKind is what a Write does.
@@ -70,6 +72,10 @@ func (s *State) admit(e *entry, a *assignment, now time.Time) *Write {
 	s.setHold(e, w)
 	s.stopWaiting(e)
 	e.queuedAt, e.write = s.queuedAt(w), &Write{Workload: w, Kind: Admission, entry: e}
+	if a.hearing != nil {
+		e.write.judges = a.hearing.judges
+	}
+	s.shelve(w, true)
 	return e.write
 }
 
@@ -119,8 +125,7 @@ func (s *State) Failed(w *Write, failure Failure, now time.Time) {
 	if e.write != w {
 		return
 	}
-	next := retry{at: now.Add(min(maxRetryDelay, firstRetryDelay<<min(e.failures, 20))), entry: e}
-	e.failures++
+	next := e.backOff(now)
 	w.undecided = w.undecided || !failure.Refused
 	switch {
 	case w.Kind == Explanation:
@@ -131,6 +136,8 @@ func (s *State) Failed(w *Write, failure Failure, now time.Time) {
 		s.endWrite(e)
 		e.setAside = &reason{cause: writeRefused, subject: failure.Message}
 		if w.Kind == Admission {
+			unreserve(w.judges, w.Workload)
+			s.shelve(e.object, true)
 			e.queuedAt = s.queuedAt(e.object)
 			s.startWaiting(e)
 		} else {
@@ -139,6 +146,17 @@ func (s *State) Failed(w *Write, failure Failure, now time.Time) {
 		s.setHold(e, e.object)
 	}
 	s.retries = append(s.retries, next)
+}
+
+func (e *entry) backOff(now time.Time) retry {
+	e.failures++
+	return retry{at: now.Add(min(maxRetryDelay, firstRetryDelay<<min(e.failures-1, 20))), entry: e}
+}
+
+// postpone takes a waiting Workload out of line for the time of a back-off.
+func (s *State) postpone(e *entry, why *reason, now time.Time) {
+	e.setAside, s.retries = why, append(s.retries, e.backOff(now))
+	s.place(e)
 }
 
 func (s *State) retryDue(now time.Time) (writes []*Write) {

@@ -31,6 +31,9 @@ func (s *State) forgive(victim *entry) {
 		return
 	}
 	victim.preemptor.victims.Delete(victim)
+	if q := victim.preemptor.queue; q != nil && q.line.headWait != nil {
+		s.stir(q, wakeNone)
+	}
 	victim.preemptor = nil
 	if s.yielding.Delete(victim); victim.queue != nil {
 		s.stir(victim.queue, wakeNone)
@@ -91,7 +94,13 @@ func (c *cycle) claimantOf(h *head, heads []*head) *head {
 // crowdsOut reports whether a head would take quota that the Workload that preempted it needs.
 func (r *round) crowdsOut(h *head) bool {
 	p := h.claimant
-	if p == nil || p.queue == nil || p.charged {
+	switch {
+	case p == nil || p.queue == nil:
+		return false
+	case p.wait != nil:
+		// What it needs is not quota, and only its judges could tell how much of that there is to spare.
+		return true
+	case p.charged:
 		return false
 	}
 	leaving := slices.Concat(r.victims, h.assignment.victims)
