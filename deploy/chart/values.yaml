@@ -13,6 +13,8 @@ persistence:
 
 # The fields of a Configuration, without apiVersion and kind. A change restarts the pod.
 config: {}
+# Or a whole Configuration, such as Kueue's: --set-file configFile=FILE.
+configFile: ""
 # More flags for `sluice serve`, such as -v=2.
 extraArgs: []
 

@@ -11,7 +11,10 @@ app.kubernetes.io/component: server
 
 {{/* A Configuration that was pasted whole keeps its own apiVersion. */}}
 {{- define "sluice.config" -}}
-{{ merge (deepCopy (.Values.config | default dict)) (dict "apiVersion" "sluice.dev/v1alpha1" "kind" "Configuration") | toYaml }}
+{{- $file := .Values.configFile | default "" | fromYaml }}
+{{- with $file.Error }}{{ fail (print "configFile: " .) }}{{ end }}
+{{- if and $file .Values.config }}{{ fail "set config or configFile, not both" }}{{ end -}}
+{{ merge (deepCopy (.Values.config | default $file)) (dict "apiVersion" "sluice.dev/v1alpha1" "kind" "Configuration") | toYaml }}
 {{- end }}
 
 {{/* What the server's pod and the uninstaller's share. */}}
