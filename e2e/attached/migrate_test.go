@@ -67,6 +67,15 @@ spec:
       containers: [{name: manager, image: kueue}]
       volumes: [{name: manager-config, configMap: {name: kueue-manager-config}}]
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kueue-manager-config}
+data:
+  controller_manager_config.yaml: |
+    manageJobsWithoutQueueName: true
+    managedJobsNamespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-public}}
+    integrations: {frameworks: [batch/job, deployment]}
+---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
 metadata: {name: v1beta2.visibility.kueue.x-k8s.io}
@@ -184,7 +193,10 @@ kind: Workload
 metadata: {name: train, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: train, uid: u}]}
 spec: {podSets: [{name: main, template: {spec: {containers: [{name: main}]}}}]}`
 	c.Apply(obstacles)
+	c.Kubectl("annotate", "job/e", fmt.Sprintf(`%s={"uid": %q}`, jobs.RecordAnnotation, c.currentJob("e").UID))
 	output := refused("--yes")
+	assert.Contains(c.t, output, "Job default/e: Sluice would take it for admitted")
+	c.Kubectl("annotate", "job/e", jobs.RecordAnnotation+"-")
 	assert.Contains(c.t, output, "Topology racks: Sluice does not serve this kind")
 	assert.Contains(c.t, output, "Workload default/train: Sluice has no adapter for its owner, RayJob.ray.io train")
 	c.Pipe(obstacles, "delete", "-f", "-")
@@ -212,11 +224,14 @@ func (c *cluster) checkGuard() {
 	const refusal = "moving from Kueue to Sluice"
 	for _, work := range []string{jobInLine("late"), podInLine("late")} {
 		assert.Contains(c.t, c.Refused(work, "create", "-f", "-"), refusal)
-		c.Pipe(strings.ReplaceAll(work, jobs.QueueLabel, "other"), "create", "--dry-run=server", "-f", "-")
+		unlabelled := strings.ReplaceAll(work, jobs.QueueLabel, "other")
+		c.Pipe(unlabelled, "create", "--dry-run=server", "-f", "-")
+		assert.Contains(c.t, c.in(metav1.NamespacePublic).Refused(unlabelled, "create", "-f", "-"), refusal, "Kueue manages all of that namespace")
 	}
 	for object, patch := range map[string]string{
 		"job/a": `{"spec": {"suspend": false}}`, "job/running": `{"spec": {"suspend": true}}`, "pod/c": `{"spec": {"schedulingGates": null}}`,
 		"job/b": `{"metadata": {"annotations": {"` + jobs.RecordAnnotation + `": "{}"}}}`, "job/d": `{"metadata": {"labels": null}}`,
+		"job/e": `{"spec": {"parallelism": 9}}`, "pod/running": `{"metadata": {"labels": {"` + jobs.ManagedLabel + `": null}}}`,
 	} {
 		assert.Contains(c.t, c.Refused("", "patch", object, "-p", patch), refusal)
 	}

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -31,6 +32,17 @@ const (
 const editExpression = `request.operation != 'UPDATE' || object.spec != oldObject.spec` +
 	` || object.metadata.?labels.orValue({}) != oldObject.metadata.?labels.orValue({})` +
 	` || object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})`
+
+// ConcernsQueueing is CEL for a write that creates an object, or edits its spec or a label or annotation of
+// Kueue's or Sluice's.
+func ConcernsQueueing() string {
+	editsOurs := func(field string) string {
+		now, before := "object.metadata.?"+field+".orValue({})", "oldObject.metadata.?"+field+".orValue({})"
+		return fmt.Sprintf(`[%[1]s, %[2]s].exists(m, m.exists(k, (k.startsWith('kueue.x-k8s.io/') || k.startsWith('sluice.dev/')) && `+
+			`!(k in %[1]s && k in %[2]s && %[1]s[k] == %[2]s[k])))`, now, before)
+	}
+	return `request.operation == 'CREATE' || object.spec != oldObject.spec || ` + editsOurs("labels") + " || " + editsOurs("annotations")
+}
 
 // Webhooks implements host.Webhooks. It lasts for the process, and needs no term.
 type Webhooks struct {

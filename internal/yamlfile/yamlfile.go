@@ -23,14 +23,23 @@ type Document struct {
 	Content any
 }
 
-// Read returns the documents of a file that are not empty.
-func Read(path string) (documents []Document, err error) {
+// Text returns a file's content as UTF-8.
+func Text(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// Read returns the documents of a file that are not empty.
+func Read(path string) (documents []Document, _ error) {
+	text, err := Text(path)
+	if err != nil {
+		return nil, err
 	}
 	if err := checkKeys(text); err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)

@@ -23,7 +23,7 @@ import (
 
 // header ties a file to one migration, by the UID of its pause ConfigMap.
 func header(migration types.UID) string {
-	return fmt.Sprintf("# Kueue's objects, saved by sluice migrate. Keep this line: %s\n", migration)
+	return fmt.Sprintf("# Kueue's objects, saved by sluice migrate. Keep this line: %s", migration)
 }
 
 // save writes the file once. A later run finds it, and never looks at what is left in the cluster.
@@ -42,16 +42,16 @@ func (m *migration) save(ctx context.Context) (err error) {
 
 // load returns what an earlier run of this migration saved, if it came that far.
 func (m *migration) load() (_ []*unstructured.Unstructured, saved bool, _ error) {
-	text, err := os.ReadFile(m.file)
+	text, err := yamlfile.Text(m.file)
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return nil, false, fmt.Errorf("--file: %w", err)
-	case m.pause != nil && bytes.HasPrefix(text, []byte(header(m.pause.GetUID()))):
+	case m.pause != nil && bytes.Contains(text, []byte(header(m.pause.GetUID()))):
 		objects, err := readFile(m.file)
 		return objects, true, err
 	case m.notedFile() != "":
-		return nil, false, fmt.Errorf("%s is not the file of the migration that is under way, which was saved as %s and begins with %q; name that with --file",
-			m.file, m.notedFile(), strings.TrimSpace(header(m.pause.GetUID())))
+		return nil, false, fmt.Errorf("%s is not the file of the migration that is under way, which was saved as %s and has the line %q; name that with --file",
+			m.file, m.notedFile(), header(m.pause.GetUID()))
 	case err == nil:
 		return nil, false, fmt.Errorf("%s exists, and is not from this migration; move it, or name another with --file", m.file)
 	case len(m.kueue.crds) == 0:
@@ -70,7 +70,7 @@ func checkWritable(path string) error {
 
 // writeFile returns once the file and its name are on the disk: it will be the only copy.
 func writeFile(path string, migration types.UID, objects []*unstructured.Unstructured) error {
-	text := []byte(header(migration))
+	text := []byte(header(migration) + "\n")
 	for _, object := range objects {
 		document, err := yaml.Marshal(object.Object)
 		if err != nil {

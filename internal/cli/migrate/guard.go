@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	admission "k8s.io/client-go/applyconfigurations/admissionregistration/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -19,12 +17,16 @@ import (
 	"sluice.dev/sluice/internal/cli/admin"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
 // The guard stands in for webhooks while neither Kueue's nor Sluice's are there. It is an admission policy,
 // which the host enforces by itself, so it holds for as long as a migration is left unfinished.
 
-const refusal = "the cluster is moving from Kueue to Sluice; try again when sluice migrate has finished"
+const (
+	refusal = "the cluster is moving from Kueue to Sluice; try again when sluice migrate has finished"
+	creates = "request.operation == 'CREATE'"
+)
 
 func policyRef() admin.Ref {
 	return admin.Ref{Kind: admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicy"), Name: host.PauseConfigMap}
@@ -34,70 +36,81 @@ func bindingRef() admin.Ref {
 	return admin.Ref{Kind: admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicyBinding"), Name: host.PauseConfigMap}
 }
 
-// prohibitions are CEL expressions, any of which refuses a write.
-func prohibitions(defaultQueues []string) []string {
-	label := func(key string) string { return fmt.Sprintf("object.metadata.?labels[?%q].hasValue()", key) }
-	changed := func(field string) string { return fmt.Sprintf("object.%[1]s != oldObject.%[1]s", field) }
-	gated := func(object string) string {
-		return fmt.Sprintf("%s.spec.?schedulingGates.orValue([]).exists(gate, gate.name == %q)", object, jobs.SchedulingGate)
+func all(conditions ...string) string { return "(" + strings.Join(conditions, ") && (") + ")" }
+
+func inNamespaces(names ...string) string {
+	var quoted []string
+	for _, name := range names {
+		quoted = append(quoted, strconv.Quote(name))
 	}
-	all := func(conditions ...string) string { return "(" + strings.Join(conditions, ") && (") + ")" }
-	var namespaces []string
-	for _, namespace := range defaultQueues {
-		namespaces = append(namespaces, strconv.Quote(namespace))
-	}
-	const (
-		creates, updates = "request.operation == 'CREATE'", "request.operation == 'UPDATE'"
-		job, pod         = "request.resource.resource == 'jobs'", "request.resource.resource == 'pods'"
-	)
-	queued := fmt.Sprintf("%s || request.namespace in [%s]", label(jobs.QueueLabel), strings.Join(namespaces, ", "))
-	return []string{
-		// This is how guardIsUp can tell.
-		"request.resource.resource == 'configmaps' && request.dryRun",
-		// What is saved stays as it is. The garbage collector has to finish deletions.
-		all(fmt.Sprintf("request.resource.group == %q", kueue.GroupVersion.Group), creates+" || !has(oldObject.metadata.deletionTimestamp)"),
-		// Nothing new gets past its queue. A running Job may replace its pods.
-		all(creates, job, queued),
-		all(creates, pod, label(jobs.QueueLabel), "!"+label(batchv1.ControllerUidLabel)+" || !"+label(jobs.PodSetLabel)),
-		// Nothing starts or stops, changes its queue, or claims to have been admitted.
-		all(updates, job, queued, changed("spec.?suspend.orValue(false)")),
-		all(updates, pod, gated("oldObject"), "!"+gated("object")),
-		all(updates, job+" || "+pod, changed(fmt.Sprintf("metadata.?labels[?%q].orValue('')", jobs.QueueLabel))),
-		all(updates, job+" || "+pod, changed(fmt.Sprintf("metadata.?annotations[?%q].orValue('')", jobs.RecordAnnotation))),
-	}
+	return "request.namespace in [" + strings.Join(quoted, ", ") + "]"
 }
 
-func (m *migration) policy() *admission.ValidatingAdmissionPolicyApplyConfiguration {
+// queuedWork is CEL for the writes to a kind that Sluice's webhooks would have to see, given the namespaces that they
+// would list. So nothing new gets past its queue, and nothing starts, stops, grows or changes its marks.
+func (m *migration) queuedWork(kind jobs.Kind, listed []string) string {
+	keys := []string{jobs.QueueLabel}
+	if label, _, has := strings.Cut(kind.Marker, "="); has {
+		keys = append(keys, label)
+	}
+	managed := inNamespaces(listed...)
+	if !m.scope.ManageJobsWithoutQueueName {
+		managed = all(managed, creates)
+	}
+	for _, key := range keys {
+		managed += fmt.Sprintf(" || object.metadata.?labels[?%[1]q].hasValue() || !(%[2]s) && oldObject.metadata.?labels[?%[1]q].hasValue()", key, creates)
+	}
+	// The host must be able to start Sluice, or Kueue again.
+	exempt := []string{metav1.NamespaceSystem, m.Namespace}
+	for _, deployment := range m.kueue.deployments {
+		exempt = append(exempt, deployment.Namespace)
+	}
+	conditions := []string{
+		fmt.Sprintf("request.resource.group == %q && request.resource.resource == %q", kind.Group, kind.Resource),
+		managed, "!(" + inNamespaces(exempt...) + ")", jobs.ConcernsQueueing(),
+	}
+	for _, condition := range kind.MatchConditions {
+		conditions = append(conditions, condition.Expression)
+	}
+	return all(conditions...)
+}
+
+func (m *migration) policy(listed []string) *admission.ValidatingAdmissionPolicyApplyConfiguration {
 	writes := func(group, resource string) *admission.NamedRuleWithOperationsApplyConfiguration {
 		return admission.NamedRuleWithOperations().WithOperations(admissionv1.Create, admissionv1.Update).
 			WithAPIGroups(group).WithAPIVersions("*").WithResources(resource)
 	}
 	// The user alone would not do, since a Kueue outside the cluster may have the same credentials.
 	others := fmt.Sprintf("request.userInfo.username != %q || !has(request.options.fieldManager) || request.options.fieldManager != %q", m.user, fieldManager)
-	spec := admission.ValidatingAdmissionPolicySpec().
-		WithMatchConstraints(admission.MatchResources().WithResourceRules(
-			writes(kueue.GroupVersion.Group, "*/*"), writes(batchv1.GroupName, "jobs"), writes(corev1.GroupName, "pods"),
-			writes(corev1.GroupName, "configmaps").WithResourceNames(host.PauseConfigMap))).
+	spec := admission.ValidatingAdmissionPolicySpec().WithMatchConstraints(admission.MatchResources()).
 		WithMatchConditions(admission.MatchCondition().WithName("others").WithExpression(others))
-	for _, prohibition := range prohibitions(namespacesWithDefaultQueue(m.objects)) {
-		spec.WithValidations(admission.Validation().WithExpression("!(" + prohibition + ")").WithMessage(refusal).WithReason(metav1.StatusReasonForbidden))
+	prohibit := func(rule *admission.NamedRuleWithOperationsApplyConfiguration, expression string) {
+		spec.MatchConstraints.WithResourceRules(rule)
+		spec.WithValidations(admission.Validation().WithExpression("!(" + expression + ")").WithMessage(refusal).WithReason(metav1.StatusReasonForbidden))
+	}
+	// This is how guardIsUp can tell.
+	prohibit(writes(corev1.GroupName, "configmaps").WithResourceNames(host.PauseConfigMap), "request.resource.resource == 'configmaps' && request.dryRun")
+	// What is saved stays as it is. The garbage collector has to finish deletions.
+	prohibit(writes(kueue.GroupVersion.Group, "*/*"),
+		all(fmt.Sprintf("request.resource.group == %q", kueue.GroupVersion.Group), creates+" || !has(oldObject.metadata.deletionTimestamp)"))
+	for _, adapter := range frameworks.Enabled(m.scope.Integrations.Frameworks) {
+		kind := adapter.Kind()
+		rule := writes(kind.Group, kind.Resource)
+		for _, subresource := range kind.Subresources {
+			rule.WithResources(kind.Resource + "/" + subresource)
+		}
+		prohibit(rule, m.queuedWork(kind, listed))
 	}
 	return admission.ValidatingAdmissionPolicy(host.PauseConfigMap).WithLabels(host.Labels()).WithSpec(spec)
 }
 
-// namespacesWithDefaultQueue are those where a Job is queued without a label.
-func namespacesWithDefaultQueue(objects []*unstructured.Unstructured) (namespaces []string) {
-	for _, object := range objects {
-		if object.GetKind() == "LocalQueue" && object.GetName() == "default" {
-			namespaces = append(namespaces, object.GetNamespace())
-		}
-	}
-	return namespaces
-}
-
 func (m *migration) raiseGuard(ctx context.Context) error {
+	listed, err := m.listedNamespaces(ctx)
+	if err != nil {
+		return err
+	}
 	client, options := m.Typed.AdmissionregistrationV1(), metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
-	if _, err := client.ValidatingAdmissionPolicies().Apply(ctx, m.policy(), options); err != nil {
+	if _, err := client.ValidatingAdmissionPolicies().Apply(ctx, m.policy(listed), options); err != nil {
 		return fmt.Errorf("applying %s: %w", policyRef(), err)
 	}
 	binding := admission.ValidatingAdmissionPolicyBinding(host.PauseConfigMap).WithLabels(host.Labels()).WithSpec(

@@ -236,15 +236,14 @@ func (m *migration) orphan(ctx context.Context, object *unstructured.Unstructure
 	return admin.Failure("deleting", ref, m.For(ref).Delete(ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
 }
 
-// configurationHints say where Kueue's Configuration is.
-func (i installation) configurationHints() (hints []string) {
+// configurations are the ConfigMaps that Kueue is started with.
+func (i installation) configurations() (refs []admin.Ref) {
 	for _, deployment := range i.deployments {
 		for _, volume := range deployment.Spec.Template.Spec.Volumes {
 			if volume.ConfigMap != nil && volume.Name == "manager-config" {
-				hints = append(hints, fmt.Sprintf(`kubectl get configmap %s -n %s -o 'jsonpath={.data.controller_manager_config\.yaml}'`,
-					volume.ConfigMap.Name, deployment.Namespace))
+				refs = append(refs, admin.Ref{Kind: admin.ConfigMap, Namespace: deployment.Namespace, Name: volume.ConfigMap.Name})
 			}
 		}
 	}
-	return hints
+	return refs
 }

@@ -54,6 +54,7 @@ type migration struct {
 	// user is whom the cluster takes the command for.
 	user  string
 	kueue installation
+	scope scope
 	// pause is nil until the migration has begun.
 	pause *unstructured.Unstructured
 	// objects are the file's once saved is true, and until then the cluster's.
@@ -118,6 +119,9 @@ func (m *migration) announce() {
 		fmt.Sprintf("restore %s from %s", count(m.objects), m.file))
 	m.Enumerate(fmt.Sprintf("On %s, this will:", m.Address), steps)
 	m.Say("No Job is suspended and no Pod is deleted.")
+	if m.scope.source == nil {
+		m.Say("Kueue's Configuration is not in the cluster. If it has manageJobsWithoutQueueName, work without a label is not held back meanwhile.")
+	}
 	if len(m.kueue.crds) > 0 && len(m.kueue.deployments)+len(m.kueue.webhooks) == 0 {
 		m.Say("Kueue has no Deployment and no webhooks here, so nothing shows whether it runs. Be sure that it does not.")
 	}

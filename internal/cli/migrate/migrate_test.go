@@ -3,10 +3,12 @@ package migrate
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -75,6 +77,19 @@ func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
 		assert.True(t, saved)
 		assert.Equal(t, objects, loaded)
 	}
+	// The way past a refused object is to edit the file, with whatever editor.
+	clean, err := os.ReadFile(path)
+	require.NoError(t, err)
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(clean)
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"CRLF": strings.ReplaceAll(string(clean), "\n", "\r\n"), "BOM": "\ufeff" + string(clean), "UTF-16": string(wide), "a note above": "# Edited.\n\n" + string(clean),
+	} {
+		require.NoError(t, os.WriteFile(path+".edited", []byte(text), 0o600))
+		loaded, _, err := load(path+".edited", `{metadata: {uid: first}, data: {file: /moved}}`)
+		require.NoError(t, err, name)
+		assert.Equal(t, objects, loaded, name)
+	}
 	_, saved, err := load(path+".new", `{metadata: {uid: first}}`)
 	require.NoError(t, err)
 	assert.False(t, saved)
@@ -86,7 +101,7 @@ func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
 	_, _, err = load(path+".new", `{metadata: {uid: first}, data: {file: /moved}}`)
 	assert.ErrorContains(t, err, "was saved as /moved")
 
-	require.NoError(t, os.WriteFile(path, []byte(header("first")+"{apiVersion: v1, kind: Pod, metadata: {name: p}}"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(header("first")+"\n{apiVersion: v1, kind: Pod, metadata: {name: p}}"), 0o600))
 	_, _, err = load(path, `{metadata: {uid: first}}`)
 	assert.ErrorContains(t, err, "document 1: it needs a name, and a kind")
 }

@@ -10,9 +10,11 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
@@ -26,6 +28,9 @@ func servedKinds() []string {
 // preflight finds what would stop the migration, while nothing has been changed.
 func (m *migration) preflight(ctx context.Context) (err error) {
 	if m.user, err = m.administrator(ctx); err != nil {
+		return err
+	}
+	if m.scope, err = m.readScope(ctx); err != nil {
 		return err
 	}
 	if m.objects, m.saved, err = m.load(); err != nil || m.saved {
@@ -65,13 +70,42 @@ func (m *migration) collect(ctx context.Context) (all []*unstructured.Unstructur
 		}
 		all = append(all, objects...)
 	}
-	if found := obstacles(all); len(found) > 0 {
+	marked, err := m.alreadyMarked(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if found := append(obstacles(all), marked...); len(found) > 0 {
 		return nil, errors.New(admin.Indent("these cannot be migrated; let them finish or delete them first:", found))
 	}
 	slices.SortStableFunc(all, func(a, b *unstructured.Unstructured) int {
 		return slices.Index(servedKinds(), a.GetKind()) - slices.Index(servedKinds(), b.GetKind())
 	})
 	return all, nil
+}
+
+// alreadyMarked lists the unfinished work that has a record of admission. Sluice would believe it, and under Kueue
+// anybody can write one.
+func (m *migration) alreadyMarked(ctx context.Context) (found []string, _ error) {
+	for _, adapter := range frameworks.Enabled(m.scope.Integrations.Frameworks) {
+		queuer, queues := adapter.(jobs.Queuer)
+		if !queues {
+			continue
+		}
+		marked, err := m.List(ctx, queuer.Kind().GroupVersionKind, func(object *unstructured.Unstructured) bool { return jobs.RecordOn(object) != nil })
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range marked {
+			typed := queuer.New()
+			if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed); err != nil {
+				return nil, fmt.Errorf("reading %s: %w", admin.RefTo(object), err)
+			}
+			if queuer.Job([]jobs.Object{typed}, nil).State().Outcome == nil {
+				found = append(found, fmt.Sprintf("%s: Sluice would take it for admitted, unless you remove its annotation %s", admin.RefTo(object), jobs.RecordAnnotation))
+			}
+		}
+	}
+	return found, nil
 }
 
 func obstacles(objects []*unstructured.Unstructured) (found []string) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,10 +27,13 @@ func (m *migration) awaitSluice(ctx context.Context) error {
 		return nil
 	}
 	m.Enumerate("Start Sluice now, with Kueue's Configuration, in one of these ways. It decides nothing until the objects are back.", []string{
-		fmt.Sprintf("helm install sluice deploy/chart --namespace %s --wait", m.Namespace),
+		fmt.Sprintf("helm install sluice deploy/chart --namespace %s --set-file configFile=FILE --wait", m.Namespace),
 		"sluice serve --kubeconfig FILE --advertise-host HOST --config FILE",
 	})
-	m.Enumerate("Kueue's Configuration is printed by:", m.kueue.configurationHints())
+	if source := m.scope.source; source != nil {
+		m.Say("Kueue's Configuration is printed by:\n  kubectl get configmap %s -n %s -o 'jsonpath={.data.%s}'",
+			source.Name, source.Namespace, strings.ReplaceAll(configurationKey, ".", `\.`))
+	}
 	return m.Await(ctx, "Sluice to answer", m.sluiceAnswers)
 }
 

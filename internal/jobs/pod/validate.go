@@ -25,17 +25,12 @@ func (a Adapter) matchConditions() []admissionregistrationv1.MatchCondition {
 	exceptCreation := func(name, condition string) admissionregistrationv1.MatchCondition {
 		return admissionregistrationv1.MatchCondition{Name: name, Expression: `!(request.operation == 'CREATE' && ` + condition + `)`}
 	}
-	// Network plugins and the like label and annotate Pods too.
-	editsOurs := func(field string) string {
-		now, before := "object.metadata.?"+field+".orValue({})", "oldObject.metadata.?"+field+".orValue({})"
-		return fmt.Sprintf(`[%[1]s, %[2]s].exists(m, m.exists(k, (k.startsWith('kueue.x-k8s.io/') || k.startsWith('sluice.dev/')) && `+
-			`!(k in %[1]s && k in %[2]s && %[1]s[k] == %[2]s[k])))`, now, before)
-	}
 	conditions := []admissionregistrationv1.MatchCondition{
 		exceptCreation("not-of-a-daemonset", madeFor("apps", "DaemonSet", "daemonsets")),
 		exceptCreation("not-a-mirror", `'system:nodes' in request.userInfo.?groups.orValue([])`),
 		{Name: "new-or-managed", Expression: `request.operation == 'CREATE' || ` + hasLabel("object", jobs.ManagedLabel) + " || " + hasLabel("oldObject", jobs.ManagedLabel)},
-		{Name: "concerns-queueing", Expression: `request.operation == 'CREATE' || object.spec != oldObject.spec || ` + editsOurs("labels") + " || " + editsOurs("annotations")},
+		// Network plugins and the like label and annotate Pods too.
+		{Name: "concerns-queueing", Expression: jobs.ConcernsQueueing()},
 	}
 	if a.JobsAreQueued {
 		admitted := hasLabel("object", jobs.PodSetLabel) + " && !(" + hasLabel("object", jobs.ManagedLabel) + ")"
