@@ -12,6 +12,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -122,7 +123,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
-	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion)}
+	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion)}
 	if s.resources, err = newResources(backend, s.definitions, c, arrivals); err != nil {
 		return nil, err
 	}
@@ -171,7 +172,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 
 func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) error {
 	if c.Host == nil {
-		if err := s.installCore(); err != nil {
+		if err := errors.Join(s.installCore(), s.installStorageGroup()); err != nil {
 			return err
 		}
 	}

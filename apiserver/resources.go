@@ -45,6 +45,7 @@ func newScheme() (*runtime.Scheme, error) {
 	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
 		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
 	return scheme, errors.Join(
+		addCapacityTypes(scheme),
 		kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...),
 		visibility.AddToScheme(scheme), visibilityv1beta1.AddToScheme(scheme), quotav1.AddToScheme(scheme),
 	)
@@ -80,6 +81,7 @@ func newResources(
 		add(registry.New(backend, resourcequota.Shape(), resourcequota.Rules(c.warnOfLimits)))
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 		add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
+		addCapacityResources(backend, add)
 	}
 	return resources, err
 }

@@ -33,12 +33,10 @@ func (s *storage) resolve(key storageKey) (r resolution) {
 				return r
 			}
 		}
-		r.via = append(r.via, storageKey{kind: kindClass, name: claim.class})
-		r.volume, r.isPlanned = provisionedVolume(s.classes[claim.class].provisioner, "claim "+key.namespace+"/"+key.name), true
-	case kindClass:
-		r.volume, r.isPlanned = provisionedVolume(s.classes[key.name].provisioner, ""), true
-	case kindDefaultClass:
-		r.volume, r.isPlanned = provisionedVolume(s.defaultClass().provisioner, ""), true
+		r.via = append(r.via, claim.class)
+		r.volume, r.isPlanned = provisionedVolume(s.provisioner(claim.class), "claim "+key.namespace+"/"+key.name), true
+	case kindClass, kindDefaultClass:
+		r.volume, r.isPlanned = provisionedVolume(s.provisioner(key), ""), true
 	case kindVolume:
 		// kube-scheduler overlooks the attachment of an in-tree volume.
 		if attached := s.volumes[key.name].volume; attached.inTree.pool == "" {

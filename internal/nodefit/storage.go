@@ -71,10 +71,15 @@ func templateKey(v *corev1.Volume) storageKey {
 	if template := v.Ephemeral.VolumeClaimTemplate; template != nil {
 		claim.Annotations, claim.Spec = template.Annotations, template.Spec
 	}
-	if !volumehelpers.PersistentVolumeClaimHasClass(&claim) {
+	return classKey(&claim)
+}
+
+// classKey is the class that a claim names, or else the one that it will be given.
+func classKey(claim *corev1.PersistentVolumeClaim) storageKey {
+	if !volumehelpers.PersistentVolumeClaimHasClass(claim) {
 		return storageKey{kind: kindDefaultClass}
 	}
-	return storageKey{kind: kindClass, name: volumehelpers.GetPersistentVolumeClaimClass(&claim)}
+	return storageKey{kind: kindClass, name: volumehelpers.GetPersistentVolumeClaimClass(claim)}
 }
 
 // replace stores a record, or deletes it if it is nil, and reports whether that is a change.
@@ -89,7 +94,8 @@ func replace[K, V comparable](records map[K]V, key K, record *V) bool {
 }
 
 type claim struct {
-	volume, class string
+	volume string
+	class  storageKey
 	// isBound is the volume controller's word. A user can name a volume before it exists.
 	isBound, isDeleted bool
 }
@@ -99,7 +105,7 @@ func (c *Cluster) setClaim(key storageKey, object *corev1.PersistentVolumeClaim)
 	if object != nil {
 		record = &claim{
 			volume:    object.Spec.VolumeName,
-			class:     volumehelpers.GetPersistentVolumeClaimClass(object),
+			class:     classKey(object),
 			isBound:   object.Spec.VolumeName != "" && metav1.HasAnnotation(object.ObjectMeta, volumehelpers.AnnBindCompleted),
 			isDeleted: object.DeletionTimestamp != nil,
 		}
@@ -170,6 +176,13 @@ func (c *Cluster) setClass(name string, object *storagev1.StorageClass) {
 	if c.storage.defaultClass() != before {
 		c.storageChanged(storageKey{kind: kindDefaultClass})
 	}
+}
+
+func (s *storage) provisioner(class storageKey) string {
+	if class.kind == kindDefaultClass {
+		return s.defaultClass().provisioner
+	}
+	return s.classes[class.name].provisioner
 }
 
 // defaultClass is the newest that is marked so, as in kube-apiserver, or the zero value.

@@ -43,6 +43,8 @@ type Shape struct {
 	// DecodedFirst marks a kind whose new objects Kueue passes through their Go type, in a webhook,
 	// before the schema sees them. That fills in absent fields and turns fractions into quantities.
 	DecodedFirst bool
+	// DeclaresStatus marks a kind whose status no controller reports. A write to the object that has one sets it too.
+	DeclaresStatus bool
 	// Lifetime, unless 0, makes objects expire after their last write. They then have no watch cache, and are not in the feed.
 	Lifetime time.Duration
 }

@@ -51,6 +51,9 @@ func (strategy[T]) Canonicalize(runtime.Object)              {}
 func (s strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return !s.shape.isCustom() }
 
 func (s strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	if s.shape.DeclaresStatus {
+		return nil
+	}
 	return s.inEachVersion(fieldpath.NewSet(fieldpath.MakePathOrDie("status")))
 }
 
@@ -70,7 +73,7 @@ func (s strategy[T]) beginCreate(ctx context.Context, object runtime.Object, _ *
 }
 
 func (s strategy[T]) PrepareForCreate(_ context.Context, object runtime.Object) {
-	if status := statusOf(object); status.IsValid() {
+	if status := statusOf(object); status.IsValid() && !s.shape.DeclaresStatus {
 		status.SetZero()
 	}
 	if s.shape.isCustom() {
@@ -83,7 +86,7 @@ func (s strategy[T]) PrepareForCreate(_ context.Context, object runtime.Object) 
 }
 
 func (s strategy[T]) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
-	if status := statusOf(object); status.IsValid() {
+	if status := statusOf(object); status.IsValid() && (!s.shape.DeclaresStatus || status.IsZero()) {
 		status.Set(statusOf(old))
 	}
 	if s.rules.Prepare != nil {
