@@ -51,13 +51,12 @@ func (h *hold) missing() int32 {
 // Pods for which there is no room get the first that comes free.
 func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement Placement) {
 	w := c.workload(key)
-	before := map[string][]Share{}
-	for _, h := range w.holds {
+	before := w.holds
+	for _, h := range before {
 		for len(h.nodes) > 0 {
 			c.unplace(h, h.nodes[len(h.nodes)-1])
 		}
 		c.homeless.Delete(h)
-		before[h.set.Name] = h.preferred
 	}
 	w.holds = nil
 	for i, set := range podSets {
@@ -65,15 +64,14 @@ func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement 
 		h := &hold{workload: w, set: set, needs: set.needs(), seniority: c.holdsMade}
 		if placement != nil {
 			h.preferred = slices.Clone(placement[i])
-		} else {
-			h.preferred = before[set.Name]
-			delete(before, set.Name)
+		} else if i < len(before) && before[i].needs.equal(&h.needs) {
+			h.preferred, before[i].preferred = before[i].preferred, nil
 		}
 		w.holds = append(w.holds, h)
 		c.homeless.Insert(h)
 	}
-	for _, shares := range before {
-		for _, share := range shares {
+	for _, h := range before {
+		for _, share := range h.preferred {
 			if n := c.nodes[share.Node]; n != nil {
 				c.loosen(n)
 			}
@@ -126,6 +124,8 @@ func (c *Cluster) join(pod *Pod, n *Node) {
 	}
 	if n.held[h] == 0 {
 		n = h.nodes[len(h.nodes)-1]
+		c.loosen(n)
+	} else if !pod.needs.equal(&h.needs) {
 		c.loosen(n)
 	}
 	c.hold(h, n, -1)
