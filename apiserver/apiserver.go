@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"reflect"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -268,6 +269,17 @@ func (s *Server) Client() client.Client { return s.client }
 
 // Feed follows the server's resources in process.
 func (s *Server) Feed() client.Feed { return s.feed }
+
+// Namespaced maps the namespaced resources in the feed to the Go types of their objects.
+func (s *Server) Namespaced() map[schema.GroupResource]reflect.Type {
+	types := map[schema.GroupResource]reflect.Type{}
+	for _, r := range s.resources {
+		if r.Namespaced && r.Cached() {
+			types[r.Resource().GroupResource()] = r.Type
+		}
+	}
+	return types
+}
 
 // Loopback reaches the server directly, as an administrator.
 func (s *Server) Loopback() *rest.Config { return rest.CopyConfig(s.generic.LoopbackClientConfig) }

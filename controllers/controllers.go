@@ -19,6 +19,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/localqueue"
 	"sluice.dev/sluice/controllers/internal/namespace"
 	"sluice.dev/sluice/controllers/internal/priorityclass"
+	"sluice.dev/sluice/controllers/internal/quota"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
 	"sluice.dev/sluice/controllers/internal/workload"
@@ -49,15 +50,24 @@ func ownNamespaces(h *host.Host) string {
 	return ""
 }
 
+func ownQuotaGroup(h *host.Host) string {
+	if h != nil && h.OwnsQuotaGroup {
+		return "the host serves ClusterResourceQuotas itself"
+	}
+	return ""
+}
+
 func table() []controller {
 	return []controller{
 		{"admissioncheck", admissioncheck.Start, nothing},
 		{"clusterqueue", clusterqueue.Start, nothing},
+		{"clusterresourcequota", quota.StartCluster, ownQuotaGroup},
 		{"cohort", cohort.Start, nothing},
 		{"garbagecollector", collector.Start, ownNamespaces},
 		{"localqueue", localqueue.Start, nothing},
 		{"namespace", namespace.Start, ownNamespaces},
 		{"resourceflavor", resourceflavor.Start, nothing},
+		{"resourcequota", quota.StartNamespaced, nothing},
 		{"workload", workload.Start, nothing},
 		{"workloadpriorityclass", priorityclass.Start, nothing},
 	}
@@ -91,6 +101,9 @@ func Select(patterns []string) ([]string, error) {
 	}), nil
 }
 
+// Quotas is what the controllers of tenant quotas work with.
+type Quotas = reconcile.Quotas
+
 // Config is what the controllers work with.
 type Config struct {
 	// Names is the result of Select.
@@ -101,13 +114,14 @@ type Config struct {
 	Cache       *client.Cache
 	Events      *events.Recorder
 	Queues      queuestatus.Source
+	Quotas      Quotas
 	// Host is nil when Sluice stands alone.
 	Host *host.Host
 }
 
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
-	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues}
+	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)

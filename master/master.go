@@ -8,11 +8,15 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"reflect"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver"
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/client"
@@ -23,6 +27,7 @@ import (
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
+	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/scheduler/plugin"
 	"sluice.dev/sluice/storage"
@@ -157,6 +162,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
+		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"),
 	}
 	// A term that has started ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
@@ -165,6 +171,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		part{"cache", term.runCache},
 		part{"counters", term.startCounting},
 		part{"events", term.runEvents},
+		part{"quotas", term.runQuotas},
 		part{"sweeper", term.runSweeper},
 		part{"jobs", term.runJobs},
 		part{"scheduler", term.runScheduler},
@@ -203,7 +210,14 @@ type term struct {
 	plugins      []string
 	extraPlugins []plugin.Registration
 
+	quotaOptions config.Quotas
+	own          map[schema.GroupResource]reflect.Type
+	charges      storage.Records
+	// enforced is nil if there is no host.
+	enforced func(context.Context, *quotav1.ClusterResourceQuota) error
+
 	cache     *client.Cache
+	quotas    *keeper.Keeper
 	recorder  *events.Recorder
 	scheduler *scheduler.Scheduler
 }
@@ -228,6 +242,18 @@ func (t *term) runEvents(context.Context) (runFunc, error) {
 	core, err := corev1client.NewForConfig(t.host.Config)
 	t.recorder = events.NewHostRecorder(core)
 	return t.recorder.Run, err
+}
+
+// runQuotas comes before the scheduler, which reserves in its ledger.
+func (t *term) runQuotas(ctx context.Context) (_ runFunc, err error) {
+	config := keeper.Config{Cache: t.cache, Client: t.client, Own: t.own, Journal: t.charges, ResyncPeriod: t.quotaOptions.ResyncPeriod, Clock: clock.RealClock{}}
+	if t.host != nil {
+		if config.Cluster, err = keeper.NewCluster(t.host.Config); err != nil {
+			return nil, err
+		}
+	}
+	t.quotas, err = config.Start(ctx)
+	return t.quotas.Run, err
 }
 
 func (t *term) runSweeper(ctx context.Context) (runFunc, error) {
@@ -255,5 +281,8 @@ func (t *term) runScheduler(context.Context) (runFunc, error) {
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {
-	return controllers.Config{Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host}.Run, nil
+	return controllers.Config{
+		Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host,
+		Quotas: controllers.Quotas{Quotas: t.quotaOptions, Keeper: t.quotas, Enforced: t.enforced},
+	}.Run, nil
 }

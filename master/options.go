@@ -38,6 +38,7 @@ type Options struct {
 	ExtraPlugins []plugin.Registration
 	Settings     SettingsOptions
 	RateLimiter  RateLimiterOptions
+	Quotas       QuotaOptions
 	Host         HostOptions
 }
 
@@ -62,11 +63,24 @@ type RateLimiterOptions struct {
 	BucketSize int
 }
 
+// QuotaOptions tunes the controllers of tenant quotas. A value that is not positive stands for its default.
+type QuotaOptions struct {
+	// ClusterWorkers write the status of ClusterResourceQuotas, each of which is summed afresh every ClusterRecountPeriod.
+	ClusterWorkers       int
+	ClusterRecountPeriod time.Duration
+	// NamespacedWorkers and NamespacedRecountPeriod are the same for ResourceQuotas.
+	NamespacedWorkers       int
+	NamespacedRecountPeriod time.Duration
+	// ResyncPeriod is how often the host's objects that quotas count are listed again.
+	ResyncPeriod time.Duration
+}
+
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	return &Options{
 		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
+		Quotas: QuotaOptions(config.DefaultQuotas()),
 	}
 }
 
@@ -93,6 +107,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"Scheduler plugins to use: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(scheduler.PluginNames(o.ExtraPlugins), ", ")+".")
 	(*config.Options)(&o.Settings).AddFlags(flags)
 	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
+	(*config.Quotas)(&o.Quotas).AddFlags(flags)
 	o.Host.addFlags(flags)
 }
 
@@ -105,6 +120,7 @@ type Config struct {
 	controllers []string
 	settings    *config.Settings
 	rateLimiter config.RateLimiter
+	quotas      config.Quotas
 	warnings    config.Warnings
 	// plugins names those that are on, of the built-in ones and extraPlugins.
 	plugins      []string
@@ -147,6 +163,7 @@ func (o *Options) Config() (_ *Config, err error) {
 		c.warnings = append(c.warnings, c.settings.NeedingHost()...)
 	}
 	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
+	c.quotas = config.Quotas(o.Quotas).OrDefaults(&c.warnings)
 	if c.manifests, err = manifests.Read(o.Manifests); err != nil {
 		return nil, fmt.Errorf("--manifests: %w", err)
 	}

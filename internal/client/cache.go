@@ -155,6 +155,18 @@ func (c *Cache) InNamespace(namespace string) []Object {
 	return c.appendNamespace(nil, namespace)
 }
 
+// OfType is ListAll for a type that is known only at run time.
+func (c *Cache) OfType(kind reflect.Type) (objects []Object) {
+	c.lock.RLock()
+	defer c.lock.RUnlock()
+	for _, kinds := range c.objects {
+		for _, object := range kinds[kind] {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
 func (c *Cache) all() (objects []Object) {
 	c.lock.RLock()
 	defer c.lock.RUnlock()

@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/internal/client"
 )
 
@@ -85,11 +86,14 @@ func (r *Recorder) Record(object client.Object, event Event) {
 	r.signal()
 }
 
-// kindOf knows Kueue's types and Kubernetes' own. Any other object must state its kind, as an unstructured one does.
+// kindOf knows the types that Sluice serves, and Kubernetes' own. Any other object must state its kind, as an unstructured one does.
 func kindOf(object client.Object) schema.GroupVersionKind {
 	goType := client.KeyOf(object).Type.Elem()
 	if goType.PkgPath() == reflect.TypeFor[kueue.Workload]().PkgPath() {
 		return kueue.GroupVersion.WithKind(goType.Name())
+	}
+	if goType == reflect.TypeFor[quotav1.ClusterResourceQuota]() {
+		return quotav1.GroupVersion.WithKind(goType.Name())
 	}
 	if kinds, _, err := scheme.Scheme.ObjectKinds(object); err == nil {
 		return kinds[0]

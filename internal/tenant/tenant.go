@@ -23,8 +23,6 @@ type Enforcer interface {
 	// Review charges a write to the quotas on its namespace, or refuses it with a 403.
 	// To review the same write again, even at the same time, costs nothing more.
 	Review(ctx context.Context, request Request) error
-	// QuotasOn names the ClusterResourceQuotas that select a namespace, in order.
-	QuotasOn(ctx context.Context, namespace string) ([]string, error)
 	// Warnings has a sentence for each of the limits that will have no effect.
 	Warnings(ctx context.Context, hard corev1.ResourceList) ([]string, error)
 }

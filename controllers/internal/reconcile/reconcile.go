@@ -11,10 +11,13 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/tenant/keeper"
 )
 
 // workers mostly wait for the disk, and concurrent writes share a commit.
@@ -27,6 +30,17 @@ type Env struct {
 	Cache    *client.Cache
 	Events   *events.Recorder
 	Queues   queuestatus.Source
+	Quotas   Quotas
+	// Host is nil when Sluice stands alone.
+	Host *host.Host
+}
+
+// Quotas is what the controllers of tenant quotas need besides.
+type Quotas struct {
+	config.Quotas
+	Keeper *keeper.Keeper
+	// Enforced returns once the host asks about the writes that a quota limits. It is nil if there is no host.
+	Enforced func(context.Context, *quotav1.ClusterResourceQuota) error
 }
 
 // Func brings one object to where it should be. After an error it is called again, later.
@@ -35,6 +49,8 @@ type Func func(ctx context.Context, key client.Key) error
 // Queue holds the keys that a controller has to look at.
 type Queue struct {
 	workqueue.TypedRateLimitingInterface[client.Key]
+	// Workers may be set before Run.
+	Workers int
 	// backoff is the part of the rate limiter that each key has to itself.
 	backoff workqueue.TypedRateLimiter[client.Key]
 }
@@ -43,13 +59,13 @@ type Queue struct {
 func NewQueue(limits config.RateLimiter) *Queue {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[client.Key](limits.BaseDelay, limits.MaxDelay)
 	bucket := &workqueue.TypedBucketRateLimiter[client.Key]{Limiter: rate.NewLimiter(rate.Limit(limits.QPS), limits.BucketSize)}
-	return &Queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(backoff, bucket)), backoff}
+	return &Queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(backoff, bucket)), workers, backoff}
 }
 
 // Run works off the queue until ctx ends.
 func (q *Queue) Run(ctx context.Context, reconcile Func) {
 	var running sync.WaitGroup
-	for range workers {
+	for range q.Workers {
 		running.Go(func() {
 			for key, stopped := q.Get(); !stopped && ctx.Err() == nil; key, stopped = q.Get() {
 				q.settle(ctx, key, reconcile(ctx, key))

@@ -18,10 +18,10 @@ const statusInterval = 500 * time.Millisecond
 // FollowReports queues the objects of type T whose status may be out of date: at once after an edit,
 // and paced when only Workloads have come and gone.
 func FollowReports[T client.Object](env Env, queue *Queue) {
-	paced := &pacer{queue: queue, resting: map[client.Key]bool{}}
+	paced := Paced(queue)
 	env.Queues.Listen(func(key client.Key) {
 		if key.Type == reflect.TypeFor[T]() {
-			paced.add(key)
+			paced(key)
 		}
 	})
 	env.Cache.Listen(func(changes []client.Change) {
@@ -31,13 +31,17 @@ func FollowReports[T client.Object](env Env, queue *Queue) {
 			case change.Old == nil || change.Old.GetGeneration() != now.GetGeneration():
 				queue.Add(client.KeyOf(now))
 			default:
-				paced.add(client.KeyOf(now))
+				paced(client.KeyOf(now))
 			}
 		}
 	})
 }
 
-// pacer adds keys to a queue, but each at most once in a statusInterval.
+// Paced returns a function that adds keys to a queue, but each at most once in a statusInterval.
+func Paced(queue *Queue) func(client.Key) {
+	return (&pacer{queue: queue, resting: map[client.Key]bool{}}).add
+}
+
 type pacer struct {
 	queue *Queue
 	lock  sync.Mutex

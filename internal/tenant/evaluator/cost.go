@@ -1,10 +1,12 @@
 package evaluator
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Cost is all that a quota needs to know of an object. It does not change once made.
@@ -21,10 +23,21 @@ type Cost struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// Equal takes nil for no cost at all.
+func (c *Cost) Equal(other *Cost) bool {
+	if c == nil || other == nil {
+		return c == other
+	}
+	return c.Gang == other.Gang && c.Until.Equal(other.Until) && c.ClassScope == other.ClassScope &&
+		slices.Equal(c.Scopes, other.Scopes) && slices.Equal(c.Classes, other.Classes) &&
+		maps.EqualFunc(c.Usage, other.Usage, resource.Quantity.Equal)
+}
+
 // Ended is what a Pod costs after Until.
-func (c Cost) Ended() Cost {
-	c.Usage, c.Until = corev1.ResourceList{CountOf(Pods()): number(1)}, time.Time{}
-	return c
+func (c *Cost) Ended() *Cost {
+	ended := *c
+	ended.Usage, ended.Until = corev1.ResourceList{CountOf(Pods()): number(1)}, time.Time{}
+	return &ended
 }
 
 // Scopes is what a quota asks of the objects that it counts. All of it must hold.

@@ -9,6 +9,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelpers "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -17,15 +18,12 @@ import (
 )
 
 // Demand is what a Workload's admission costs: the admission itself, and all its pods.
-type Demand struct {
-	Parts []Part
-	// Gangs are those of its Pods.
-	Gangs []Gang
-}
+type Demand []Part
 
-// Part is a cost with what its pods leave unstated.
+// Part is the admission, or one set's pods together.
 type Part struct {
-	Cost
+	Resource schema.GroupResource
+	Cost     Cost
 	Unstated Unstated
 }
 
@@ -56,7 +54,7 @@ func AdmittedCounts(w *kueue.Workload) Counts {
 
 // DemandOf prices that many pods of each of a Workload's sets.
 func DemandOf(w *kueue.Workload, counts Counts, defaults Defaults) Demand {
-	demand := Demand{Gangs: gangsOf(w), Parts: []Part{{Cost: Cost{Usage: corev1.ResourceList{AdmittedWorkloads: number(1)}}}}}
+	demand := Demand{{Resource: Workloads(), Cost: Cost{Usage: corev1.ResourceList{AdmittedWorkloads: number(1)}}}}
 	for i, count := range counts {
 		if count <= 0 {
 			continue
@@ -68,7 +66,7 @@ func DemandOf(w *kueue.Workload, counts Counts, defaults Defaults) Demand {
 			quantity.Mul(int64(count))
 			cost.Usage[name] = quantity
 		}
-		demand.Parts = append(demand.Parts, Part{Cost: cost, Unstated: UnstatedBy(pod)})
+		demand = append(demand, Part{Resource: Pods(), Cost: cost, Unstated: UnstatedBy(pod)})
 	}
 	return demand
 }

@@ -60,7 +60,8 @@ func gangOf(pod *corev1.Pod) Gang {
 	return ""
 }
 
-func gangsOf(w *kueue.Workload) []Gang {
+// GangsOf returns those that a Workload's Pods may be in.
+func GangsOf(w *kueue.Workload) []Gang {
 	gangs := []Gang{gangNamed(w.Name)}
 	if owner := metav1.GetControllerOfNoCopy(w); owner != nil {
 		gangs = append(gangs, Gang(owner.UID))
