@@ -22,8 +22,8 @@ run: bin/sluice
 	@bin/sluice serve --data-dir .data --manifests examples $(FLAGS)
 
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
-test: bin/kubectl
-	go test -count 1 -timeout 20m $$(go list ./... | grep -v /e2e/attached)
+test: bin/kubectl $(CONTROL_PLANE)
+	go test -count 1 -timeout 30m ./...
 
 test-attached: bin/kubectl $(CONTROL_PLANE)
 	go test -count 1 -timeout 20m ./e2e/attached
