@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -33,7 +34,7 @@ func runIsolated(t *testing.T) {
 		t.Skip("this machine allows no user namespaces:", err)
 	}
 	require.NoError(t, err, "%s", output)
-	require.Contains(t, string(output), "--- PASS: "+t.Name())
+	require.Regexp(t, "--- (PASS|SKIP): "+t.Name(), string(output))
 }
 
 // raiseLoopback also gives the interface an address that Kubernetes accepts as an endpoint.
@@ -51,6 +52,22 @@ func raiseLoopback(t *testing.T, address netip.Addr) {
 	require.NoError(t, unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
 }
 
+func addLoopbackIPv6(t *testing.T, address netip.Addr) {
+	socket, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM, 0)
+	if errors.Is(err, unix.EAFNOSUPPORT) {
+		t.Skip("this machine has no IPv6")
+	}
+	require.NoError(t, err)
+	defer unix.Close(socket)
+	// This is the kernel's in6_ifreq. The loopback interface comes first in every namespace.
+	request := struct {
+		address       [16]byte
+		prefix, index uint32
+	}{address.As16(), 128, 1}
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCSIFADDR, uintptr(unsafe.Pointer(&request)))
+	require.Zero(t, errno)
+}
+
 // TestAttachByIPAddress has a host that routes as k3s does.
 func TestAttachByIPAddress(t *testing.T) {
 	skipOnTarget(t, "it needs a control plane of its own")
@@ -61,7 +78,7 @@ func TestAttachByIPAddress(t *testing.T) {
 	address := netip.MustParseAddr("192.0.2.1")
 	raiseLoopback(t, address)
 	h := ownHost(t)
-	require.NoError(t, h.start(t.Context(), "--enable-aggregator-routing"))
+	require.NoError(t, h.start(t.Context(), "--enable-aggregator-routing", "--service-cluster-ip-range", "127.77.0.0/24,2001:db8:77::/112"))
 	c := connect(t, h, h.plane.Kubeconfig)
 
 	// It refuses a name. So the webhooks are not in force, and the APIs stay shut.
@@ -80,5 +97,15 @@ func TestAttachByIPAddress(t *testing.T) {
 	require.Equal(t, "192.0.2.1", c.in(host.DefaultNamespace).Field("endpointslice/sluice", "{.endpoints[*].addresses[*]}"))
 	c.Apply(openQueue(c.namespace))
 	c.createBareWorkload(metav1.ObjectMeta{Name: "w"})
+	c.awaitBareWorkload("w", hasAdmission)
+
+	// Neither a Service nor an EndpointSlice can change its family.
+	c.sluice.Kill()
+	require.NoError(t, c.kube.CoreV1().Services(host.DefaultNamespace).Delete(t.Context(), host.Name, metav1.DeleteOptions{}))
+	require.NoError(t, c.kube.DiscoveryV1().EndpointSlices(host.DefaultNamespace).Delete(t.Context(), host.Name, metav1.DeleteOptions{}))
+	address = netip.MustParseAddr("2001:db8::1")
+	addLoopbackIPv6(t, address)
+	c.startFully("--advertise-host", address.String(), "--bind-address=")
+	require.Equal(t, "IPv6 2001:db8::1", c.in(host.DefaultNamespace).Field("endpointslice/sluice", "{.addressType} {.endpoints[*].addresses[*]}"))
 	c.awaitBareWorkload("w", hasAdmission)
 }
