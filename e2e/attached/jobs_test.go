@@ -337,6 +337,26 @@ func TestJobSizes(t *testing.T) {
 	c.awaitRunning("job-name=edited", 3)
 }
 
+func TestJobsCostWhatTheHostAdds(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	c.Apply("{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: "+c.namespace+"}, handler: runc, overhead: {podFixed: {cpu: 3m}}}",
+		"{apiVersion: v1, kind: LimitRange, metadata: {name: defaults}, spec: {limits: [{type: Container, defaultRequest: {cpu: 7m}}]}}")
+	c.jobQueue("main", 2, "")
+	job := queuedJob("job")
+	spec := &job.Spec.Template.Spec
+	spec.RuntimeClassName, spec.Containers[0].Resources = &c.namespace, corev1.ResourceRequirements{}
+	_, err := c.tryJob(job)
+	require.NoError(t, err)
+	c.awaitPodUsage("10m")
+
+	// A Pod has both already, and is not charged for them twice.
+	pod := queuedPod("pod")
+	pod.Spec = *spec
+	c.createPods(pod)
+	c.awaitPodUsage("20m")
+}
+
 func TestJobAdmissions(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
