@@ -14,7 +14,6 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver"
@@ -246,7 +245,7 @@ func (t *term) runEvents(context.Context) (runFunc, error) {
 
 // runQuotas comes before the scheduler, which reserves in its ledger.
 func (t *term) runQuotas(ctx context.Context) (_ runFunc, err error) {
-	config := keeper.Config{Cache: t.cache, Client: t.client, Own: t.own, Journal: t.charges, ResyncPeriod: t.quotaOptions.ResyncPeriod, Clock: clock.RealClock{}}
+	config := keeper.Config{Cache: t.cache, Client: t.client, Own: t.own, Journal: t.charges, ResyncPeriod: t.quotaOptions.ResyncPeriod}
 	if t.host != nil {
 		if config.Cluster, err = keeper.NewCluster(t.host.Config); err != nil {
 			return nil, err

@@ -6,13 +6,13 @@ package tenant
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/tenant/evaluator"
@@ -42,6 +42,7 @@ func RequestOf(review *admissionv1.AdmissionRequest) (request Request, err error
 	request.DryRun = review.DryRun != nil && *review.DryRun
 	decode := func(data []byte) (client.Object, error) {
 		object := evaluator.For(request.Resource).New()
+		// This decoder minds case, or a custom resource's field "Metadata" could stand in for its name.
 		if err := json.Unmarshal(data, object); err != nil {
 			return nil, apierrors.NewBadRequest(fmt.Sprintf("decoding an object of %s: %v", request.Resource, err))
 		}

@@ -50,9 +50,9 @@ func (c *clusterController) writeStatus(ctx context.Context, object *quotav1.Clu
 	if sameTotal && slices.EqualFunc(object.Status.Namespaces, updated.Status.Namespaces, samePart) {
 		return nil
 	}
-	// Clients wait for the limits to appear before they rely on them.
+	// Clients wait for the limits, and for their namespace, to appear before they rely on them.
 	if c.Quotas.Enforced != nil {
-		if err := c.Quotas.Enforced(ctx, object); err != nil {
+		if err := c.Quotas.Enforced(ctx, updated); err != nil {
 			return fmt.Errorf("enforcing the quota: %w", err)
 		}
 	}

@@ -39,7 +39,8 @@ type Env struct {
 type Quotas struct {
 	config.Quotas
 	Keeper *keeper.Keeper
-	// Enforced returns once the host asks about the writes that a quota limits. It is nil if there is no host.
+	// Enforced returns once the host asks about the writes that a quota limits, in the namespaces of its status.
+	// It is nil if there is no host.
 	Enforced func(context.Context, *quotav1.ClusterResourceQuota) error
 }
 

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Cost is all that a quota needs to know of an object. It does not change once made.
@@ -18,7 +20,7 @@ type Cost struct {
 	ClassScope corev1.ResourceQuotaScope `json:"classScope,omitempty"`
 	Classes    []string                  `json:"classes,omitempty"`
 	// Gang is by what a Pod's Workload would know it.
-	Gang Gang `json:"gang,omitempty"`
+	Gang workload.Gang `json:"gang,omitempty"`
 	// Until, unless zero, is when a deleted Pod stops costing anything but its count.
 	Until time.Time `json:"until,omitzero"`
 }

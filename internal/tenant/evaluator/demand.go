@@ -2,13 +2,11 @@ package evaluator
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelpers "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
@@ -73,44 +71,27 @@ func DemandOf(w *kueue.Workload, counts Counts, defaults Defaults) Demand {
 
 // pod is what the host would make of a template.
 func (d Defaults) pod(template *corev1.PodSpec) *corev1.Pod {
-	pod := &corev1.Pod{Spec: *template.DeepCopy()}
-	spec := &pod.Spec
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			fill(&containers[i].Resources.Requests, containers[i].Resources.Limits)
-		}
+	var class *nodev1.RuntimeClass
+	if i := slices.IndexFunc(d.RuntimeClasses, func(c *nodev1.RuntimeClass) bool { return c.Name == ptr.Deref(template.RuntimeClassName, "") }); i >= 0 {
+		class = d.RuntimeClasses[i]
 	}
-	if whole := spec.Resources; whole != nil {
-		// A limit for the whole Pod stands in for its request only where no container has one.
-		limits, requested := maps.Clone(whole.Limits), resourcehelpers.AggregateContainerRequests(pod, resourcehelpers.PodResourcesOptions{})
-		maps.DeleteFunc(limits, func(name corev1.ResourceName, _ resource.Quantity) bool {
-			_, found := requested[name]
-			return found && !isHugePages(name)
-		})
-		fill(&whole.Requests, limits)
+	var limits []corev1.LimitRangeItem
+	for _, r := range slices.SortedFunc(slices.Values(d.LimitRanges), func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }) {
+		limits = append(limits, r.Spec.Limits...)
 	}
-	d.applyLimitRanges(spec.InitContainers)
-	d.applyLimitRanges(spec.Containers)
-	for _, class := range d.RuntimeClasses {
-		if len(spec.Overhead) == 0 && class.Name == ptr.Deref(spec.RuntimeClassName, "") && class.Overhead != nil {
-			spec.Overhead = class.Overhead.PodFixed
-		}
-	}
-	spec.PriorityClassName = cmp.Or(spec.PriorityClassName, d.priorityClass())
-	return pod
-}
-
-// applyLimitRanges goes by their names. Where two have a default, the first counts.
-func (d Defaults) applyLimitRanges(containers []corev1.Container) {
-	byName := func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }
-	for _, limitRange := range slices.SortedFunc(slices.Values(d.LimitRanges), byName) {
-		for _, item := range limitRange.Spec.Limits {
-			for i := 0; item.Type == corev1.LimitTypeContainer && i < len(containers); i++ {
-				fill(&containers[i].Resources.Requests, item.DefaultRequest)
-				fill(&containers[i].Resources.Limits, item.Default)
+	// The scheduler admits no Workload with a flaw.
+	pod := new(corev1.Pod)
+	pod.Spec, _ = workload.CompletePod(template, class, limits)
+	if whole := pod.Spec.Resources; whole != nil {
+		// Queues charge the limit of a whole Pod in place of its request. The host does so only if no container has one.
+		for name := range resourcehelpers.AggregateContainerRequests(pod, resourcehelpers.PodResourcesOptions{}) {
+			if _, stated := template.Resources.Requests[name]; !stated && !isHugePages(name) {
+				delete(whole.Requests, name)
 			}
 		}
 	}
+	pod.Spec.PriorityClassName = cmp.Or(template.PriorityClassName, d.priorityClass())
+	return pod
 }
 
 // priorityClass is the lowest of the defaults, since a race can leave the host with several.
@@ -125,12 +106,4 @@ func (d Defaults) priorityClass() string {
 		return ""
 	}
 	return lowest.Name
-}
-
-func fill(list *corev1.ResourceList, defaults corev1.ResourceList) {
-	if len(defaults) > 0 {
-		filled := defaults.DeepCopy()
-		maps.Copy(filled, *list)
-		*list = filled
-	}
 }

@@ -10,6 +10,8 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	resourcehelpers "k8s.io/component-helpers/resource"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 const requestsPrefix, limitsPrefix = corev1.DefaultResourceRequestsPrefix, "limits."
@@ -41,7 +43,7 @@ func isPodName(name corev1.ResourceName) bool {
 
 func podCost(pod *corev1.Pod) Cost {
 	cost := Cost{
-		Usage: corev1.ResourceList{}, Scopes: podScopes(pod), Gang: gangOf(pod),
+		Usage: corev1.ResourceList{}, Scopes: podScopes(pod), Gang: workload.GangOf(pod),
 		ClassScope: corev1.ResourceQuotaScopePriorityClass, Classes: classes(pod.Spec.PriorityClassName),
 	}
 	if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {

@@ -2,7 +2,6 @@ package evaluator
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -17,9 +16,6 @@ const (
 	// AdmittedWorkloads hold quota in a ClusterQueue, whatever their admission checks say.
 	AdmittedWorkloads corev1.ResourceName = "sluice.dev/admitted-workloads"
 )
-
-// Kueue's labels on a Pod that is queued itself.
-const managedLabel, groupLabel = "kueue.x-k8s.io/managed", "kueue.x-k8s.io/pod-group-name"
 
 // Workloads is the resource that PendingWorkloads and AdmittedWorkloads count.
 func Workloads() schema.GroupResource {
@@ -37,34 +33,4 @@ func workloadCost(w *kueue.Workload) Cost {
 		usage[PendingWorkloads] = number(1)
 	}
 	return Cost{Usage: usage}
-}
-
-// Gang ties Pods to the Workload that they were admitted as, within a namespace. It is the Workload's name
-// or its owner's UID.
-type Gang string
-
-func gangNamed(workload string) Gang { return Gang("workload/" + workload) }
-
-func gangOf(pod *corev1.Pod) Gang {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	switch {
-	case pod.Labels[managedLabel] == "true" && pod.Labels[groupLabel] != "":
-		return gangNamed(pod.Labels[groupLabel])
-	case pod.Labels[managedLabel] == "true":
-		return Gang(pod.UID)
-	case pod.Annotations[kueue.WorkloadAnnotation] != "":
-		return gangNamed(pod.Annotations[kueue.WorkloadAnnotation])
-	case owner != nil:
-		return Gang(owner.UID)
-	}
-	return ""
-}
-
-// GangsOf returns those that a Workload's Pods may be in.
-func GangsOf(w *kueue.Workload) []Gang {
-	gangs := []Gang{gangNamed(w.Name)}
-	if owner := metav1.GetControllerOfNoCopy(w); owner != nil {
-		gangs = append(gangs, Gang(owner.UID))
-	}
-	return gangs
 }

@@ -65,7 +65,7 @@ func (k *Keeper) restoreCharges(ctx context.Context) error {
 				continue
 			}
 			// The clock may have been set back.
-			if now := k.config.Clock.Now(); charge.Made.After(now) {
+			if now := time.Now(); charge.Made.After(now) {
 				charge.Made = now
 			}
 			k.ledger.Restore(charge)
@@ -94,7 +94,7 @@ func (k *Keeper) lapseCharges(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(readers)
 	var old map[ledger.Key][]*ledger.Charge
-	k.locked(func() { old = k.ledger.ChargesBefore(k.config.Clock.Now().Add(-chargeLifetime)) })
+	k.locked(func() { old = k.ledger.ChargesBefore(time.Now().Add(-chargeLifetime)) })
 	for key, charges := range old {
 		group.Go(func() error { return k.lapse(ctx, key, charges) })
 	}

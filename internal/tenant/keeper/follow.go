@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -138,7 +139,7 @@ func (k *Keeper) followOwn(change client.Change) {
 	case change.New == nil:
 		k.ledger.Forget(keyOf(resource, latest), latest.GetUID())
 	default:
-		k.ledger.Observe(k.evaluate(resource, latest))
+		k.ledger.Observe(evaluate(resource, latest))
 	}
 }
 
@@ -146,9 +147,9 @@ func keyOf(resource schema.GroupResource, object metav1.Object) ledger.Key {
 	return ledger.Key{Resource: resource, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-func (k *Keeper) evaluate(resource schema.GroupResource, object client.Object) ledger.Object {
+func evaluate(resource schema.GroupResource, object client.Object) ledger.Object {
 	cost := new(evaluator.For(resource).Cost(object))
-	if !cost.Until.IsZero() && k.config.Clock.Now().After(cost.Until) {
+	if !cost.Until.IsZero() && time.Now().After(cost.Until) {
 		cost = cost.Ended()
 	}
 	return ledger.Object{Key: keyOf(resource, object), UID: object.GetUID(), Version: object.GetResourceVersion(), Cost: cost}

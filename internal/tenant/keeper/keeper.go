@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
@@ -36,8 +35,6 @@ type Config struct {
 	Journal Journal
 	// ResyncPeriod is how often each of the cluster's watched resources is listed again.
 	ResyncPeriod time.Duration
-	// Clock times charges and terminating Pods.
-	Clock clock.PassiveClock
 }
 
 // Keeper is safe for concurrent use.
@@ -102,7 +99,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 	for {
 		var due <-chan time.Time
 		k.locked(func() {
-			k.ledger.Expire(k.config.Clock.Now())
+			k.ledger.Expire(time.Now())
 			for _, s := range k.sources {
 				if s.stop == nil && k.isWatched(s.resource) {
 					ctx, stop := context.WithCancel(ctx)

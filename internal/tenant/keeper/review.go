@@ -27,7 +27,7 @@ func (k *Keeper) Review(ctx context.Context, request tenant.Request) error {
 	if !k.counts(ctx, request.Resource) {
 		return nil
 	}
-	write := k.writeOf(request)
+	write := writeOf(request)
 	var charge *ledger.Charge
 	var refusal error
 	// The last refusal says more than that the time is up.
@@ -64,10 +64,10 @@ func (k *Keeper) counts(ctx context.Context, resource schema.GroupResource) bool
 	return true
 }
 
-func (k *Keeper) writeOf(request tenant.Request) *ledger.Write {
-	write := &ledger.Write{DryRun: request.DryRun, Charge: ledger.Charge{Object: k.evaluate(request.Resource, request.Object), ID: string(uuid.NewUUID())}}
+func writeOf(request tenant.Request) *ledger.Write {
+	write := &ledger.Write{DryRun: request.DryRun, Charge: ledger.Charge{Object: evaluate(request.Resource, request.Object), ID: string(uuid.NewUUID())}}
 	if write.Version = ""; request.Old != nil {
-		old := k.evaluate(request.Resource, request.Old)
+		old := evaluate(request.Resource, request.Old)
 		write.UID, write.Version, write.OldCost = old.UID, old.Version, old.Cost
 	}
 	if pod, ok := request.Object.(*corev1.Pod); ok {
@@ -80,7 +80,7 @@ func (k *Keeper) admit(write *ledger.Write) (*ledger.Charge, error) {
 	if !k.mapping.Knows(write.Namespace) {
 		return nil, errUnseenNamespace
 	}
-	write.Made = k.config.Clock.Now()
+	write.Made = time.Now()
 	return k.ledger.Admit(write)
 }
 

@@ -69,7 +69,7 @@ func (k *Keeper) newSource(resource schema.GroupResource) *source {
 		// Standing alone there are no Pods, and their limits count what Workloads have reserved.
 		var objects []ledger.Object
 		for _, object := range k.config.Cache.OfType(kind) {
-			objects = append(objects, k.evaluate(resource, object))
+			objects = append(objects, evaluate(resource, object))
 		}
 		k.ledger.Count(resource, objects)
 		s.listed = true

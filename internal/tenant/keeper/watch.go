@@ -79,7 +79,7 @@ func (k *Keeper) listAndWatch(ctx context.Context, s *source) error {
 			k.setTrouble(s, errSlowList)
 		}
 	})
-	return cache.NewReflectorWithOptions(feed, evaluator.For(s.resource).New(), &observer{k, s}, cache.ReflectorOptions{
+	return cache.NewReflectorWithOptions(feed, evaluator.For(s.resource).New(), &observer{Keeper: k, source: s}, cache.ReflectorOptions{
 		Name: "quota of " + s.resource.String(), Logger: &k.log,
 	}).ListAndWatchWithContext(ctx)
 }
@@ -88,6 +88,8 @@ func (k *Keeper) listAndWatch(ctx context.Context, s *source) error {
 type observer struct {
 	*Keeper
 	source *source
+	// last is shared with the next object if that costs the same, as the Pods of one controller do.
+	last *evaluator.Cost
 }
 
 var _ cache.TransformingStore = (*observer)(nil)
@@ -105,7 +107,12 @@ func (o *observer) objectOf(item any) ledger.Object {
 	if e, ok := item.(*evaluated); ok {
 		return e.object
 	}
-	return o.evaluate(o.source.resource, item.(client.Object))
+	object := evaluate(o.source.resource, item.(client.Object))
+	if !object.Cost.Equal(o.last) {
+		o.last = object.Cost
+	}
+	object.Cost = o.last
+	return object
 }
 
 func (o *observer) Transformer() cache.TransformFunc {

@@ -13,7 +13,7 @@ import (
 )
 
 func identify(w *kueue.Workload) ledger.Workload {
-	return ledger.Workload{Namespace: w.Namespace, UID: w.UID, Gangs: evaluator.GangsOf(w)}
+	return ledger.Workload{Namespace: w.Namespace, UID: w.UID, Gangs: workload.GangsOf(w)}
 }
 
 func (k *Keeper) demandOf(w *kueue.Workload, counts evaluator.Counts) evaluator.Demand {

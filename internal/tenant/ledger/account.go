@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sluice.dev/sluice/internal/tenant/evaluator"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Limits is what a quota allows.
@@ -47,7 +48,7 @@ type share struct {
 	// here is the sum of the namespace's entries, and of missingOf.
 	here corev1.ResourceList
 	// gangs has the sum of each gang's entries.
-	gangs map[evaluator.Gang]corev1.ResourceList
+	gangs map[workload.Gang]corev1.ResourceList
 	// missingOf has what each reservation holds beyond its gangs.
 	missingOf map[types.UID]corev1.ResourceList
 }
@@ -138,7 +139,7 @@ func (l *Ledger) Recount(quota Quota) {
 
 // count adds a share to an account that does not include it.
 func (sh *share) count() {
-	sh.here, sh.gangs, sh.missingOf = corev1.ResourceList{}, map[evaluator.Gang]corev1.ResourceList{}, map[types.UID]corev1.ResourceList{}
+	sh.here, sh.gangs, sh.missingOf = corev1.ResourceList{}, map[workload.Gang]corev1.ResourceList{}, map[types.UID]corev1.ResourceList{}
 	for _, e := range sh.space.entries {
 		sh.book(add, e.gang(), sh.costOfEntry(e))
 	}
@@ -148,7 +149,7 @@ func (sh *share) count() {
 }
 
 // book adds an amount to all the sums that it is part of, or subtracts it.
-func (sh *share) book(apply func(sum, list corev1.ResourceList), gang evaluator.Gang, amount corev1.ResourceList) {
+func (sh *share) book(apply func(sum, list corev1.ResourceList), gang workload.Gang, amount corev1.ResourceList) {
 	apply(sh.used, amount)
 	apply(sh.here, amount)
 	if gang == "" || len(amount) == 0 {

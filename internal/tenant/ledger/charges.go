@@ -99,11 +99,13 @@ func (a *account) unknown(resource schema.GroupResource) error {
 }
 
 func (sh *share) check(e *entry, w *Write) error {
-	requested, gang := excess(sh.costOf(w.Resource, w.Cost), sh.costOfEntry(e)), e.gang()
-	if e.Cost == nil && len(e.charges) == 0 {
-		gang = w.Cost.Gang
+	after := &entry{Object: e.Object, charges: append(slices.Clip(e.charges), &w.Charge)}
+	requested := sh.costOfEntry(after)
+	// If the name leaves a Workload's gang, that Workload is owed what the name has cost so far.
+	if e.gang() == after.gang() || sh.space.claimant(e.gang()) == nil {
+		subtract(requested, sh.costOfEntry(e))
 	}
-	if r := sh.space.claimant(gang); r != nil {
+	if r := sh.space.claimant(after.gang()); r != nil {
 		subtract(requested, sh.missingOf[r.Workload.UID])
 	}
 	over := sh.overrun(sh.used, requested)

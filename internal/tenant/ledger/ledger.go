@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"sluice.dev/sluice/internal/tenant/evaluator"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Quota names a ResourceQuota, or without a namespace a ClusterResourceQuota.
@@ -51,7 +51,7 @@ type space struct {
 	entries      map[Key]*entry
 	reservations map[types.UID]*reservation
 	// claimants has the reservations that know a gang, by UID. Its Pods count for the first.
-	claimants map[evaluator.Gang][]*reservation
+	claimants map[workload.Gang][]*reservation
 }
 
 // New returns an empty ledger.
@@ -66,7 +66,7 @@ func (l *Ledger) space(namespace string) *space {
 	if l.spaces[namespace] == nil {
 		l.spaces[namespace] = &space{
 			name: namespace, entries: map[Key]*entry{},
-			reservations: map[types.UID]*reservation{}, claimants: map[evaluator.Gang][]*reservation{},
+			reservations: map[types.UID]*reservation{}, claimants: map[workload.Gang][]*reservation{},
 		}
 	}
 	return l.spaces[namespace]

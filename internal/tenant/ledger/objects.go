@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sluice.dev/sluice/internal/tenant/evaluator"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Key is a name that one object can have at a time.
@@ -34,14 +35,19 @@ type entry struct {
 	charges []*Charge
 }
 
-func (e *entry) gang() evaluator.Gang {
-	switch {
-	case e.Cost != nil:
-		return e.Cost.Gang
-	case len(e.charges) > 0:
-		return e.charges[0].Cost.Gang
+// gang is empty while the name may have passed from one gang to another, since then neither can count on it.
+func (e *entry) gang() workload.Gang {
+	var gang workload.Gang
+	if e.Cost != nil {
+		gang = e.Cost.Gang
+	} else if len(e.charges) > 0 {
+		gang = e.charges[0].Cost.Gang
 	}
-	return ""
+	// A Pod that is queued by itself is never replaced, so its Workload needs nothing once it has gone.
+	if gang != workload.Gang(e.UID) && slices.ContainsFunc(e.charges, func(c *Charge) bool { return c.Cost.Gang != gang }) {
+		return ""
+	}
+	return gang
 }
 
 func (a *account) costOfEntry(e *entry) corev1.ResourceList {

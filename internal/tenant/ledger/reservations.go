@@ -10,13 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"sluice.dev/sluice/internal/tenant/evaluator"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Workload is one Workload, with the gangs that its Pods are in.
 type Workload struct {
 	Namespace string
 	UID       types.UID
-	Gangs     []evaluator.Gang
+	Gangs     []workload.Gang
 }
 
 // reservation is what an admitted Workload costs. It does not change once made.
@@ -25,7 +26,7 @@ type reservation struct {
 	demand   evaluator.Demand
 }
 
-func (s *space) claimant(gang evaluator.Gang) *reservation {
+func (s *space) claimant(gang workload.Gang) *reservation {
 	if claimants := s.claimants[gang]; len(claimants) > 0 {
 		return claimants[0]
 	}
@@ -75,7 +76,7 @@ func (l *Ledger) Unreserve(w Workload) {
 	l.tidy(s)
 }
 
-func (sh *share) refreshClaimants(gangs ...evaluator.Gang) {
+func (sh *share) refreshClaimants(gangs ...workload.Gang) {
 	for _, gang := range gangs {
 		for _, r := range sh.space.claimants[gang] {
 			sh.refresh(r)
@@ -89,13 +90,13 @@ func (sh *share) refresh(r *reservation) {
 	sh.setMissing(r.Workload.UID, missing)
 }
 
-func (sh *share) setMissing(workload types.UID, missing corev1.ResourceList) {
-	sh.book(subtract, "", sh.missingOf[workload])
-	subtract(sh.missing, sh.missingOf[workload])
+func (sh *share) setMissing(uid types.UID, missing corev1.ResourceList) {
+	sh.book(subtract, "", sh.missingOf[uid])
+	subtract(sh.missing, sh.missingOf[uid])
 	sh.book(add, "", missing)
 	add(sh.missing, missing)
-	if sh.missingOf[workload] = missing; len(missing) == 0 {
-		delete(sh.missingOf, workload)
+	if sh.missingOf[uid] = missing; len(missing) == 0 {
+		delete(sh.missingOf, uid)
 	}
 }
 
@@ -130,8 +131,8 @@ type Obstacle struct {
 	Quota Quota
 	// Reason names the quota.
 	Reason string
-	// Discounted says that Pods which the Workload has already went into the answer.
-	Discounted bool
+	// Particular says that another Workload with the same resources might get another answer.
+	Particular bool
 }
 
 // HoldsBackWorkloads reports whether a quota on the namespace limits anything that an admission costs.
@@ -145,14 +146,17 @@ func (l *Ledger) HoldsBackWorkloads(namespace string) bool {
 func (l *Ledger) Obstacles(w Workload, demand evaluator.Demand, victims []Workload) (obstacles []Obstacle) {
 	for _, sh := range l.sharesOf(w.Namespace) {
 		held := sh.heldBy(w)
-		if reason := l.obstacle(sh, demand, held, victims); reason != "" {
-			obstacles = append(obstacles, Obstacle{Quota: sh.quota, Reason: reason, Discounted: len(held) > 0})
+		if reason := l.objection(sh, demand); reason != "" {
+			obstacles = append(obstacles, Obstacle{Quota: sh.quota, Reason: reason, Particular: true})
+		} else if reason := sh.shortfall(excess(sh.costOfDemand(demand), held), victims); reason != "" {
+			obstacles = append(obstacles, Obstacle{Quota: sh.quota, Reason: reason, Particular: len(held) > 0})
 		}
 	}
 	return obstacles
 }
 
-func (l *Ledger) obstacle(sh *share, demand evaluator.Demand, held corev1.ResourceList, victims []Workload) string {
+// objection is what no amount of room would cure.
+func (l *Ledger) objection(sh *share, demand evaluator.Demand) string {
 	for i := range demand {
 		part := &demand[i]
 		if len(sh.names[part.Resource]) == 0 || !sh.Scopes.Match(&part.Cost) {
@@ -165,13 +169,17 @@ func (l *Ledger) obstacle(sh *share, demand evaluator.Demand, held corev1.Resour
 			return fmt.Sprintf("%s has not counted its %s yet", sh.quota, part.Resource)
 		}
 	}
+	return ""
+}
+
+func (sh *share) shortfall(requested corev1.ResourceList, victims []Workload) string {
 	occupied := sh.occupied()
 	for _, victim := range victims {
 		if theirs := sh.shares[victim.Namespace]; theirs != nil {
 			subtract(occupied, theirs.heldBy(victim))
 		}
 	}
-	over := sh.overrun(occupied, excess(sh.costOfDemand(demand), held))
+	over := sh.overrun(occupied, requested)
 	if len(over) == 0 {
 		return ""
 	}
@@ -180,5 +188,5 @@ func (l *Ledger) obstacle(sh *share, demand evaluator.Demand, held corev1.Resour
 		quantity := over[name]
 		shortfalls = append(shortfalls, fmt.Sprintf("%s: %s more needed", name, &quantity))
 	}
-	return fmt.Sprintf("insufficient room in %s for %s", sh.quota, strings.Join(shortfalls, ", "))
+	return fmt.Sprintf("%s lacks room, %s", sh.quota, strings.Join(shortfalls, ", "))
 }
