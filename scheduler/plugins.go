@@ -5,12 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"sluice.dev/sluice/scheduler/internal/plugins/tenantquota"
 	"sluice.dev/sluice/scheduler/plugin"
 )
 
 // table has all plugins, in the order in which they are asked.
 func (c Config) table() []plugin.Registration {
-	builtIn := []plugin.Registration{}
+	builtIn := []plugin.Registration{
+		tenantquota.Registration(c.Quotas),
+	}
 	return slices.Concat(builtIn, c.ExtraPlugins)
 }
 

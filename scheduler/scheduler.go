@@ -17,6 +17,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/scheduler/internal/decision"
 	"sluice.dev/sluice/scheduler/plugin"
 )
@@ -50,6 +51,7 @@ type Config struct {
 	Client   client.Client
 	Cache    *client.Cache
 	Events   *events.Recorder
+	Quotas   *keeper.Keeper
 	// Attempted, unless nil, hears of each decision that tried a Workload. It must not block.
 	Attempted func(admitted bool, took time.Duration)
 	// ExtraPlugins come after the built-in ones. Plugins is the result of SelectPlugins.

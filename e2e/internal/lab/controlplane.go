@@ -22,7 +22,7 @@ var controllers = []string{
 	"job-controller", "cronjob-controller", "ttl-after-finished-controller",
 	"deployment-controller", "replicaset-controller", "daemonset-controller", "statefulset-controller",
 	"garbage-collector-controller", "pod-garbage-collector-controller", "namespace-controller",
-	"clusterrole-aggregation-controller", "endpointslice-mirroring-controller",
+	"clusterrole-aggregation-controller", "endpointslice-mirroring-controller", "resourcequota-controller",
 }
 
 // PodsServer is the address of the Service `kubernetes` in a control plane that is for pods.

@@ -43,7 +43,7 @@ func (s *State) demandOf(w *kueue.Workload) *demand {
 	}
 	for i := range w.Spec.PodSets {
 		spec := &w.Spec.PodSets[i]
-		count := remainingPods(w, spec)
+		count := workload.RemainingPods(w, spec)
 		set := podSet{name: spec.Name, count: count, minCount: count, pod: &spec.Template.Spec}
 		if s.settings.Gates.PartialAdmission {
 			set.minCount = min(count, ptr.Deref(spec.MinCount, count))
@@ -68,15 +68,6 @@ func (s *State) demandOf(w *kueue.Workload) *demand {
 		d.sets[i] = set
 	}
 	return d
-}
-
-func remainingPods(w *kueue.Workload, set *kueue.PodSet) int32 {
-	for _, reclaimable := range w.Status.ReclaimablePods {
-		if reclaimable.Name == set.Name {
-			return max(0, set.Count-reclaimable.Count)
-		}
-	}
-	return set.Count
 }
 
 // shape is equal for two demands if a queue must give them the same answer.

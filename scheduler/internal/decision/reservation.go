@@ -36,7 +36,7 @@ func (s *State) reservationOf(w *kueue.Workload) *reservation {
 	for _, assignment := range w.Status.Admission.PodSetAssignments {
 		var assigned, remaining int32
 		if set := workload.PodSet(w, assignment.Name); set != nil {
-			assigned, remaining = ptr.Deref(assignment.Count, set.Count), remainingPods(w, set)
+			assigned, remaining = ptr.Deref(assignment.Count, set.Count), workload.RemainingPods(w, set)
 		}
 		for name, flavor := range assignment.Flavors {
 			units, _ := amount.Units(name, assignment.ResourceUsage[name])
