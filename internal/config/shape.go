@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"sluice.dev/sluice/internal/limits"
 )
 
 // checkShape compares decoded JSON with a Go type. The decoder would stop at the first error, and names no
@@ -43,6 +45,8 @@ func checkShape(value any, t reflect.Type, path *field.Path) (errs field.ErrorLi
 		for i, item := range list {
 			errs = append(errs, checkElement(item, t.Elem(), path.Index(i))...)
 		}
+	case t == reflect.TypeFor[resource.Quantity]() && limits.QuantityProblem(fmt.Sprint(value)) != "":
+		errs = append(errs, field.Invalid(path, value, limits.QuantityProblem(fmt.Sprint(value))))
 	case convert(value, reflect.New(t).Interface()) != nil:
 		errs = append(errs, field.TypeInvalid(path, value, "must be "+describe(t)))
 	}

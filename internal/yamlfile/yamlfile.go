@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"sluice.dev/sluice/internal/limits"
 )
 
 // Document is one value of a file, as decoded JSON.
@@ -41,7 +43,7 @@ func Read(path string) (documents []Document, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkKeys(text); err != nil {
+	if err := check(text); err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)
 	}
 	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text))
@@ -63,15 +65,22 @@ func Read(path string) (documents []Document, _ error) {
 	}
 }
 
-// checkKeys finds a key that is repeated, as after a forgotten "---". Kubernetes' decoder would keep the
-// last object and drop the others. Errors of syntax are left to it.
-func checkKeys(text []byte) error {
+// check finds aliases past their limit, and a key that is repeated, as after a forgotten "---". Kubernetes'
+// decoder would keep the last object and drop the others. Errors of syntax are left to it.
+func check(text []byte) error {
 	decoder := yamlv3.NewDecoder(bytes.NewReader(text))
 	for number := 1; ; number++ {
-		err := decoder.Decode(new(any))
+		var document yamlv3.Node
+		err := decoder.Decode(&document)
+		if err == nil {
+			if err := limits.CheckAliases(&document); err != nil {
+				return fmt.Errorf("document %d: %w", number, err)
+			}
+			err = document.Decode(new(any))
+		}
 		if repeated, ok := errors.AsType[*yamlv3.TypeError](err); ok {
 			return fmt.Errorf("document %d: %s", number, repeated.Errors[0])
-		} else if err != nil {
+		} else if err != nil && document.IsZero() {
 			return nil //nolint:nilerr // See above.
 		}
 	}

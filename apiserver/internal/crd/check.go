@@ -12,10 +12,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-)
 
-// maxExponent bounds a quantity such as 1e999999999, whose arithmetic would take minutes.
-const maxExponent = 100
+	"sluice.dev/sluice/internal/limits"
+)
 
 // Strictness is how much Check asks. Its zero value is what Kubernetes asks of a whole object.
 type Strictness struct {
@@ -196,11 +195,8 @@ func (s *Schema) quantityProblem(text string) string {
 	if !s.pattern.MatchString(text) {
 		return malformed
 	}
-	if i := strings.IndexAny(text, "eE"); i >= 0 {
-		// A bare E or Ei is a unit, and parses as 0 here.
-		if exponent, _ := strconv.ParseInt(text[i+1:], 10, 64); exponent > maxExponent || exponent < -maxExponent {
-			return fmt.Sprintf("must have an exponent from -%d to %[1]d", maxExponent)
-		}
+	if problem := limits.QuantityProblem(text); problem != "" {
+		return problem
 	}
 	quantity, err := resource.ParseQuantity(text)
 	if err != nil {

@@ -15,10 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/limits"
 )
-
-// maxObjectSize leaves room for the key in a write of 1.5 MiB, which is the store's limit and etcd's.
-const maxObjectSize = 1535 << 10
 
 // storageCodec reads stored JSON of one kind. Right after a write, the same bytes are decoded for the
 // writer's reply, for the watch cache and for the feed. It does that once, and the last two share the result.
@@ -48,8 +46,8 @@ func (c *storageCodec) Encode(object runtime.Object, out io.Writer) error {
 type limitedWriter struct{ io.Writer }
 
 func (w limitedWriter) Write(data []byte) (int, error) {
-	if len(data) > maxObjectSize {
-		return 0, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the object would take %d bytes, and the limit is %d", len(data), maxObjectSize))
+	if len(data) > limits.ObjectBytes {
+		return 0, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("the object would take %d bytes, and the limit is %d", len(data), limits.ObjectBytes))
 	}
 	return w.Writer.Write(data)
 }

@@ -128,7 +128,7 @@ func New[T client.Object](backend Backend, shape Shape, rules Rules[T]) (*Resour
 		NewFunc: newObject, NewListFunc: list.DeepCopyObject,
 		DefaultQualifiedResource: resource, SingularQualifiedResource: schema.GroupResource{Group: resource.Group, Resource: shape.Names.Singular},
 		CreateStrategy: main, UpdateStrategy: main, DeleteStrategy: main, ResetFieldsStrategy: main,
-		BeginCreate:    main.beginCreate,
+		BeginCreate: main.beginCreate, BeginUpdate: main.beginUpdate,
 		TableConvertor: table{shape},
 	}
 	if !shape.Cached() {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,6 +18,7 @@ import (
 
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/limits"
 )
 
 // strategy gives a Go type the life cycle of a custom resource, and applies its Rules.
@@ -72,6 +74,17 @@ func (s strategy[T]) beginCreate(ctx context.Context, object runtime.Object, _ *
 	return func(context.Context, bool) {}, err
 }
 
+// beginUpdate refuses metadata with very many faults. The stock validation, which comes next, would list them all.
+func (s strategy[T]) beginUpdate(_ context.Context, object, _ runtime.Object, _ *metav1.UpdateOptions) (_ genericregistry.FinishFunc, err error) {
+	m := object.(T)
+	if len(m.GetLabels())+len(m.GetAnnotations())+len(m.GetFinalizers())+len(m.GetOwnerReferences())+len(m.GetManagedFields()) > limits.Errors {
+		if errs := apivalidation.ValidateObjectMetaAccessor(m, s.shape.Namespaced, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata")); len(errs) > limits.Errors {
+			err = apierrors.NewInvalid(s.shape.Kind().GroupKind(), m.GetName(), limits.Shorten(errs))
+		}
+	}
+	return func(context.Context, bool) {}, err
+}
+
 func (s strategy[T]) PrepareForCreate(_ context.Context, object runtime.Object) {
 	if status := statusOf(object); status.IsValid() && !s.shape.DeclaresStatus {
 		status.SetZero()
@@ -108,7 +121,7 @@ func (s strategy[T]) Validate(ctx context.Context, object runtime.Object) field.
 		var none T
 		errs = append(errs, s.rules.Validate(object.(T), none)...)
 	}
-	return errs
+	return limits.Shorten(errs)
 }
 
 func (s strategy[T]) ValidateUpdate(ctx context.Context, object, old runtime.Object) (errs field.ErrorList) {
@@ -119,7 +132,7 @@ func (s strategy[T]) ValidateUpdate(ctx context.Context, object, old runtime.Obj
 	if s.rules.Validate != nil {
 		errs = append(errs, s.rules.Validate(object.(T), old.(T))...)
 	}
-	return errs
+	return limits.Shorten(errs)
 }
 
 func contentChanged(object, old metav1.Object) bool {
@@ -195,7 +208,7 @@ func (s statusStrategy[T]) ValidateUpdate(ctx context.Context, object, old runti
 	if s.rules.ValidateStatus != nil {
 		errs = append(errs, s.rules.ValidateStatus(object.(T), old.(T))...)
 	}
-	return errs
+	return limits.Shorten(errs)
 }
 
 func (s statusStrategy[T]) WarningsOnUpdate(_ context.Context, object, _ runtime.Object) []string {
