@@ -23,6 +23,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -32,7 +33,6 @@ import (
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/inprocess"
 	"sluice.dev/sluice/apiserver/internal/openapi"
-	"sluice.dev/sluice/apiserver/internal/precheck"
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
@@ -40,8 +40,8 @@ import (
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/host"
-	"sluice.dev/sluice/internal/pki"
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/users"
 	"sluice.dev/sluice/storage"
 )
 
@@ -59,13 +59,15 @@ type Config struct {
 	Listener net.Listener
 
 	// Serving is a standalone server's certificate.
-	Serving pki.Pair
+	Serving dynamiccertificates.CertKeyContentProvider
 	// ClientCA is the PEM that verifies its clients' certificates.
 	ClientCA []byte
+	// Users is whose certificates it accepts.
+	Users *users.Roster
 	// Loopback reaches it as an administrator.
 	Loopback *rest.Config
 
-	// Host, unless nil, makes the server an attached one, which has no use for the three fields above.
+	// Host, unless nil, makes the server an attached one, which has no use for the four fields above.
 	Host *host.Host
 	// HostCertificate is what it serves, and may change.
 	HostCertificate dynamiccertificates.CertKeyContentProvider
@@ -79,6 +81,8 @@ type Config struct {
 	HasLeader func() bool
 	// Metrics serves /metrics.
 	Metrics http.Handler
+	// Audit is nil if no request is recorded.
+	Audit *genericoptions.AuditOptions
 }
 
 // Server is the API server, with the resources that it serves.
@@ -90,8 +94,9 @@ type Server struct {
 	resources   []*registry.Resource
 	client      *inprocess.Client
 	feed        *inprocess.Feed
-	// attached is nil when the server stands alone.
-	attached *attached
+	// attached is nil when the server stands alone, and authenticator when it does not.
+	attached      *attached
+	authenticator *auth.Authenticator
 }
 
 // New returns a server whose caches are filled, and whose Client and Feed work. The caller must then call Run.
@@ -115,12 +120,15 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	s.codecs = serializer.NewCodecFactory(s.scheme)
 	config := s.genericConfig(c, specs)
 	if c.Host == nil {
-		err = standAlone(config, c)
+		s.authenticator, err = standAlone(config, c)
 	} else {
 		s.attached, err = attach(ctx, config, c)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if err := c.Audit.ApplyTo(config); err != nil {
+		return nil, fmt.Errorf("the audit log: %w", err)
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
@@ -143,10 +151,9 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 			}
 		}
 	}
+	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl)
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
-		chain := server.DefaultBuildHandlerChain(precheck.Filter{
-			Next: api, Resources: byName, Scheme: s.scheme, Serializer: withoutProtobuf{s.codecs}, MaxBodySize: config.MaxRequestBodyBytes,
-		}, config)
+		chain := server.DefaultBuildHandlerChain(s.guard(api, config, byName), config)
 		if s.attached != nil {
 			return s.attached.front(chain, s.codecs)
 		}
@@ -191,6 +198,11 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 			return err
 		}
 	}
+	if c.Host == nil {
+		if err := s.installUsers(c.Users); err != nil {
+			return err
+		}
+	}
 	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
 	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
 	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)
@@ -206,21 +218,9 @@ func (s *Server) genericConfig(c Config, specs *openapi.Specs) *server.Config {
 	config.EnableProfiling = false
 	// Without it, open watches would hold up a shutdown.
 	config.ShutdownWatchTerminationGracePeriod = time.Second
+	setLimits(config)
 	addHealthChecks(config, c)
 	return config
-}
-
-func standAlone(config *server.Config, c Config) (err error) {
-	if config.SecureServing.Cert, err = dynamiccertificates.NewStaticCertKeyContent("serving", c.Serving.Certificate, c.Serving.Key); err != nil {
-		return err
-	}
-	if config.SecureServing.ClientCA, err = dynamiccertificates.NewStaticCAContent("clients", c.ClientCA); err != nil {
-		return err
-	}
-	config.LoopbackClientConfig = c.Loopback
-	config.Authorization.Authorizer = auth.NewAuthorizer()
-	config.Authentication.Authenticator, err = auth.NewAuthenticator(c.ClientCA)
-	return err
 }
 
 // load waits for the watch caches, and makes the store ready for its first request.

@@ -18,7 +18,7 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	require.Regexp(t, `localqueues +queue,queues,lq +kueue.x-k8s.io/v1beta2 +true +LocalQueue`, s.Kubectl("api-resources"))
-	require.Equal(t, "kueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nquota.openshift.io/v1\nstorage.k8s.io/v1\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.Kubectl("api-versions"))
+	require.Equal(t, "authentication.k8s.io/v1\nauthorization.k8s.io/v1\nkueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nquota.openshift.io/v1\nstorage.k8s.io/v1\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.Kubectl("api-versions"))
 	require.Contains(t, s.Kubectl("get", "--raw", "/version"), `"gitVersion": "v1.37.0+sluice"`)
 	require.Regexp(t, `(?s)ENUM:.*StrictFIFO.*queueing strategy`, s.Kubectl("explain", "cq.spec.queueingStrategy"))
 	require.Contains(t, s.Kubectl("explain", "workload.spec.podSets.template.spec.containers.image"), "Container image name")
@@ -26,7 +26,7 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 
 	for _, path := range []string{
 		"/openapi/v2", "/openapi/v3/api/v1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/kueue.x-k8s.io/v1beta2",
-		"/openapi/v3/apis/quota.openshift.io/v1",
+		"/openapi/v3/apis/quota.openshift.io/v1", "/openapi/v3/apis/authentication.k8s.io/v1", "/openapi/v3/apis/authorization.k8s.io/v1",
 		"/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta1", "/openapi/v3/apis/visibility.kueue.x-k8s.io/v1beta2",
 	} {
 		text := s.Kubectl("get", "--raw", path)
@@ -123,7 +123,8 @@ func TestPatchesCannotLoseOrShrinkARequest(t *testing.T) {
 		"spec.podSets[0].template: Required": {"workload/w", "-p", "spec: {podSets: [{name: main, count: 2}]}"},
 		"template.spec.containers: Required": {"workload/w", "--type=json", "-p", "- {op: remove, path: /spec/podSets/0/template/spec/containers}"},
 		"nominalQuota: Required":             {"cq/q", "--type=json", "-p", "- {op: remove, path: /spec/resourceGroups/0/flavors/0/resources/0/nominalQuota}"},
-		"must be below 1000E": {"workload/w", "--type=json", "-p",
+		"must be below 1000E":                {"workload/w", "--type=json", "-p", "[{op: replace, path: " + cpu + ", value: 1000E}]"},
+		"a field of its own type": {"workload/w", "--type=json", "-p",
 			"[{op: add, path: /metadata/annotations/a, value: 1000E}, {op: move, from: /metadata/annotations/a, path: " + cpu + "}]"},
 	} {
 		require.Contains(t, s.Refused("", append([]string{"patch"}, args...)...), want)

@@ -2,57 +2,49 @@ package master
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
-	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/klog/v2"
 
-	"sluice.dev/sluice/internal/pki"
-	"sluice.dev/sluice/storage"
+	"sluice.dev/sluice/apiserver"
+	"sluice.dev/sluice/internal/users"
 )
 
-// identity is a standalone server's certificates. Only their authority is stored. They are issued afresh
-// at each start, and those of earlier starts stay valid.
-type identity struct {
-	url            string
-	bundle         []byte
-	serving, admin pki.Pair
-}
-
-func newIdentity(ctx context.Context, store *storage.Store, address netip.AddrPort) (*identity, error) {
-	stored, err := store.LoadOrCreate(ctx, "ca", pki.NewAuthority)
+// identify gives a standalone server its users and certificates. Of the certificates only their authority is stored.
+func (m *Master) identify(ctx context.Context, config *apiserver.Config) (err error) {
+	if config.Users, err = users.Load(ctx, m.store); err != nil {
+		return err
+	}
+	config.Serving, err = config.Users.Authority().NewServing(func() ([]string, error) {
+		hosts, err := hostsOf(m.address.Addr().Unmap())
+		return slices.Concat(hosts, m.config.tlsSANs), err
+	}, time.Now)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	authority, err := pki.ParseAuthority(stored)
+	credentials, err := config.Users.FounderCredentials()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ip := address.Addr().Unmap()
-	hosts, err := hostsOf(ip)
-	if err != nil {
-		return nil, err
+	if m.admin, err = m.writeKubeconfig(ctx, credentials); err != nil {
+		return err
 	}
-	if ip.IsUnspecified() {
-		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	id := &identity{url: (&url.URL{Scheme: "https", Host: netip.AddrPortFrom(ip, address.Port()).String()}).String()}
-	if id.bundle, err = authority.Bundle(); err != nil {
-		return nil, err
-	}
-	if id.serving, err = authority.Server(hosts); err != nil {
-		return nil, err
-	}
-	id.admin, err = authority.Client("admin", user.SystemPrivilegedGroup)
-	return id, err
+	config.ClientCA, config.Loopback = credentials.Authority, m.RESTConfig()
+	return nil
 }
 
 // hostsOf lists the names under which a server on that address can be reached.
@@ -76,18 +68,34 @@ func hostsOf(ip netip.Addr) ([]string, error) {
 	return hosts, err
 }
 
-func (id *identity) writeKubeconfig(path string) (*rest.Config, error) {
-	const name = "sluice"
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: id.url, CertificateAuthorityData: id.bundle}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name + "-admin": {ClientCertificateData: id.admin.Certificate, ClientKeyData: id.admin.Key}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name + "-admin"}},
-		CurrentContext: name,
-	})
+func checkSANs(names []string, attached *hostConfig) ([]string, error) {
+	if len(names) > 0 && attached != nil {
+		return nil, errors.New("it has no effect in a cluster, whose API server knows Sluice by the name of its Service")
+	}
+	for _, name := range names {
+		if net.ParseIP(name) == nil && validation.IsDNS1123Subdomain(strings.ToLower(strings.TrimPrefix(name, "*."))) != nil {
+			return nil, fmt.Errorf("%q is neither a host name nor an IP address; leave out any scheme or port", name)
+		}
+	}
+	return slices.Clone(names), nil
+}
+
+func (m *Master) writeKubeconfig(ctx context.Context, credentials users.Credentials) (*rest.Config, error) {
+	ip := m.address.Addr().Unmap()
+	if ip.IsUnspecified() {
+		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	server := url.URL{Scheme: "https", Host: netip.AddrPortFrom(ip, m.address.Port()).String()}
+	text, err := credentials.Kubeconfig(users.User{Name: users.Founder}, server.String())
 	if err != nil {
 		return nil, err
 	}
-	if err := renameio.WriteFile(path, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(path))); err != nil {
+	path := m.Kubeconfig()
+	err = renameio.WriteFile(path, text, 0o600, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(path)))
+	// On a full disk the server must start, or nobody could delete anything. The last kubeconfig is still valid.
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		klog.FromContext(ctx).Error(err, "Could not write the kubeconfig afresh", "path", path)
+	} else if err != nil {
 		return nil, fmt.Errorf("writing the kubeconfig: %w", err)
 	}
 	config, err := clientcmd.RESTConfigFromKubeConfig(text)

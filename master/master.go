@@ -112,6 +112,7 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 	m.address = listener.Addr().(*net.TCPAddr).AddrPort()
 	config := apiserver.Config{
 		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics, Store: m.store, Listener: listener,
+		Audit: m.config.audit,
 	}
 	if m.host != nil {
 		m.delegate(ctx, &config)
@@ -120,18 +121,6 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 	}
 	m.api, err = apiserver.New(ctx, config)
 	return m.api.Run, err
-}
-
-func (m *Master) identify(ctx context.Context, config *apiserver.Config) error {
-	identity, err := newIdentity(ctx, m.store, m.address)
-	if err != nil {
-		return err
-	}
-	if m.admin, err = identity.writeKubeconfig(m.Kubeconfig()); err != nil {
-		return err
-	}
-	config.Serving, config.ClientCA, config.Loopback = identity.serving, identity.bundle, m.RESTConfig()
-	return nil
 }
 
 // applyManifests comes before the leader, so that the first decision sees all of them.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
 
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/config"
@@ -28,6 +29,8 @@ type Options struct {
 	BindAddress string
 	// SecurePort is 0 for any free port.
 	SecurePort int
+	// TLSSANs are further host names and IP addresses for a standalone server's certificate.
+	TLSSANs []string
 	// Manifests names files and folders to apply at start.
 	Manifests []string
 	// Controllers takes "*", "name" and "-name".
@@ -40,6 +43,7 @@ type Options struct {
 	RateLimiter  RateLimiterOptions
 	Quotas       QuotaOptions
 	Host         HostOptions
+	Audit        AuditOptions
 }
 
 // SettingsOptions names a Configuration file, and has what wins over it.
@@ -81,6 +85,7 @@ func NewOptions() *Options {
 		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
 		Quotas: QuotaOptions(config.DefaultQuotas()),
+		Audit:  defaultAuditOptions(),
 	}
 }
 
@@ -100,6 +105,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.DataDir, "data-dir", o.DataDir, "Directory for the database and admin.kubeconfig.")
 	flags.StringVar(&o.BindAddress, "bind-address", o.BindAddress, "IP address to listen on; 0.0.0.0 or :: for all. (default 127.0.0.1; attached, all, unless --advertise-host is localhost)")
 	flags.IntVar(&o.SecurePort, "secure-port", o.SecurePort, "Port to serve HTTPS on; 0 for any free one.")
+	flags.StringSliceVar(&o.TLSSANs, "tls-san", o.TLSSANs, "Further host `NAME` or IP address that clients reach a standalone server by. May be repeated.")
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
@@ -109,12 +115,14 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
 	(*config.Quotas)(&o.Quotas).AddFlags(flags)
 	o.Host.addFlags(flags)
+	o.Audit.addFlags(flags)
 }
 
 // Config is Options that have been checked, with the files that they name read.
 type Config struct {
 	dataDir     string
 	address     netip.AddrPort
+	tlsSANs     []string
 	manifests   []manifests.Manifest
 	wantsFiles  bool
 	controllers []string
@@ -125,6 +133,8 @@ type Config struct {
 	// plugins names those that are on, of the built-in ones and extraPlugins.
 	plugins      []string
 	extraPlugins []plugin.Registration
+	// audit is nil if no request is recorded.
+	audit *genericoptions.AuditOptions
 	// host is nil if Sluice stands alone.
 	host *hostConfig
 }
@@ -149,6 +159,12 @@ func (o *Options) Config() (_ *Config, err error) {
 		return nil, fmt.Errorf("--secure-port: %d is not a port", o.SecurePort)
 	}
 	c.address = netip.AddrPortFrom(ip, uint16(o.SecurePort))
+	if c.tlsSANs, err = checkSANs(o.TLSSANs, c.host); err != nil {
+		return nil, fmt.Errorf("--tls-san: %w", err)
+	}
+	if c.audit, err = o.Audit.config(); err != nil {
+		return nil, err
+	}
 	if c.controllers, err = controllers.Select(o.Controllers); err != nil {
 		return nil, fmt.Errorf("--controllers: %w", err)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"sluice.dev/sluice/internal/cli/migrate"
 	"sluice.dev/sluice/internal/cli/uninstall"
+	"sluice.dev/sluice/internal/cli/user"
 )
 
 // Main runs the command line, and returns the exit status.
@@ -24,7 +25,7 @@ func Main() int {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
-	root.AddCommand(newServeCommand(), newConfigCommand(), migrate.NewCommand(), uninstall.NewCommand(), newVersionCommand())
+	root.AddCommand(newServeCommand(), newConfigCommand(), user.NewCommand(), migrate.NewCommand(), uninstall.NewCommand(), newVersionCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		return 1

@@ -9,6 +9,7 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/internal/users"
 )
 
 func rule(group string, resources, verbs []string, names ...string) rbacv1.PolicyRule {
@@ -75,8 +76,8 @@ func countingRole() *rbacv1.ClusterRole {
 	return clusterRole(CountingRole, rule(rbacv1.APIGroupAll, of(rbacv1.ResourceAll), of("list", "watch")))
 }
 
-// userRoles aggregate into the host's view, edit and admin, each of which includes the one before.
-// None writes a Workload: whoever can do that can admit it. Nor does any write a LocalQueue, which grants quota.
+// userRoles are one that aggregates into the host's view, edit and admin, each of which includes the one before, and
+// two that make a member, for an administrator to bind. None writes a LocalQueue, which grants quota.
 func userRoles() []runtime.Object {
 	role := clusterRole(Name+"-view",
 		rule(kueue.GroupVersion.Group, of("localqueues", "localqueues/status", "workloads", "workloads/status"), of("get", "list", "watch")),
@@ -86,7 +87,7 @@ func userRoles() []runtime.Object {
 	for _, into := range of("view", "edit", "admin") {
 		role.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
 	}
-	return []runtime.Object{role}
+	return []runtime.Object{role, clusterRole(Name+"-member", users.NamespaceRules()...), clusterRole(Name+"-queue-reader", users.ClusterRules()...)}
 }
 
 // RBAC is Sluice's ServiceAccount in a namespace, its permissions, and the roles for users.

@@ -12,15 +12,20 @@ import (
 	"net"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/asn1"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
 
-// lifetimeYears is long because an edge machine may run unattended. Leaves last as long as their authority.
+// lifetimeYears is long because an edge machine may run unattended. Leaves last as long as their authority,
+// except those of Serving.
 const lifetimeYears = 20
 
 // Pair is a certificate and its private key, in PEM.
-type Pair struct{ Certificate, Key []byte }
+type Pair struct {
+	Certificate []byte `json:"certificate"`
+	Key         []byte `json:"key"`
+}
 
 // Authority signs certificates.
 type Authority struct{ signer tls.Certificate }
@@ -52,6 +57,10 @@ func (a *Authority) Made() time.Time { return a.signer.Leaf.NotAfter.AddDate(-li
 
 // Server issues a serving certificate for host names and IP addresses.
 func (a *Authority) Server(hosts []string) (Pair, error) {
+	return issue(a.serverTemplate(hosts), &a.signer)
+}
+
+func (a *Authority) serverTemplate(hosts []string) *x509.Certificate {
 	template := a.leaf(pkix.Name{CommonName: "sluice"}, x509.ExtKeyUsageServerAuth)
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
@@ -60,12 +69,21 @@ func (a *Authority) Server(hosts []string) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	return issue(template, &a.signer)
+	return template
 }
 
 // Client issues a certificate that Kubernetes reads as a user in some groups.
 func (a *Authority) Client(user string, groups ...string) (Pair, error) {
-	return issue(a.leaf(pkix.Name{CommonName: user, Organization: groups}, x509.ExtKeyUsageClientAuth), &a.signer)
+	return a.ClientWithUID(user, "", groups...)
+}
+
+// ClientWithUID is Client for a user who has a UID, unless that is empty.
+func (a *Authority) ClientWithUID(user, uid string, groups ...string) (Pair, error) {
+	subject := pkix.Name{CommonName: user, Organization: groups}
+	if uid != "" {
+		subject.ExtraNames = []pkix.AttributeTypeAndValue{{Type: asn1.X509UID(), Value: uid}}
+	}
+	return issue(a.leaf(subject, x509.ExtKeyUsageClientAuth), &a.signer)
 }
 
 func (a *Authority) leaf(subject pkix.Name, usage x509.ExtKeyUsage) *x509.Certificate {

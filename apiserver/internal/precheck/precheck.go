@@ -27,16 +27,16 @@ import (
 
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/internal/limits"
 )
 
-// Filter checks writes, and warns of deprecated versions. It leaves a body that it cannot read to the
+// Filter comes after Bounds. It checks writes, and warns of deprecated versions. It leaves a body that it cannot read to the
 // stock handler, which has the right error for it.
 type Filter struct {
-	Next        http.Handler
-	Resources   map[schema.GroupResource]*registry.Resource
-	Scheme      *runtime.Scheme
-	Serializer  runtime.NegotiatedSerializer
-	MaxBodySize int64
+	Next       http.Handler
+	Resources  map[schema.GroupResource]*registry.Resource
+	Scheme     *runtime.Scheme
+	Serializer runtime.NegotiatedSerializer
 }
 
 // write is one request's body, as decoded JSON.
@@ -68,14 +68,14 @@ func (f Filter) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 }
 
 func (f Filter) check(w *write) error {
-	body, err := io.ReadAll(io.LimitReader(w.Body, f.MaxBodySize+1))
+	body, err := io.ReadAll(w.Body)
 	if err != nil {
 		return apierrors.NewBadRequest("reading the request: " + err.Error())
 	}
 	w.Body = io.NopCloser(bytes.NewReader(body))
 	mediaType, _, _ := mime.ParseMediaType(w.Header.Get("Content-Type"))
 	w.mediaType = types.PatchType(mediaType)
-	if int64(len(body)) > f.MaxBodySize || !w.decode(body) {
+	if !w.decode(body) {
 		return nil
 	}
 	var errs field.ErrorList
@@ -90,7 +90,7 @@ func (f Filter) check(w *write) error {
 		if object, ok := w.document.(map[string]any); ok && name == "" {
 			name, _, _ = unstructured.NestedString(object, "metadata", "name")
 		}
-		return apierrors.NewInvalid(w.resource.Kind().GroupKind(), name, errs)
+		return apierrors.NewInvalid(w.resource.Kind().GroupKind(), name, limits.Shorten(errs))
 	}
 	if changed {
 		body, err = json.Marshal(w.document)

@@ -8,10 +8,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
-	"sluice.dev/sluice/apiserver/internal/auth"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -37,7 +37,7 @@ func TestArrivalsIncreaseWhateverTheClockDoes(t *testing.T) {
 }
 
 func TestOnlyAdministratorsChooseTheirPlace(t *testing.T) {
-	arrivals, early := NewArrivals(auth.NewAuthorizer(), time.Now), queuedAt("2001-01-01T00:00:00Z", time.Time{})
+	arrivals, early := NewArrivals(authorizerfactory.NewPrivilegedGroups(user.SystemPrivilegedGroup), time.Now), queuedAt("2001-01-01T00:00:00Z", time.Time{})
 	member := request.WithUser(t.Context(), &user.DefaultInfo{Name: "member"})
 	admin := request.WithUser(t.Context(), &user.DefaultInfo{Name: "admin", Groups: []string{user.SystemPrivilegedGroup}})
 	require.NoError(t, arrivals.allow(member, new(kueue.Workload)))

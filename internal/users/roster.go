@@ -1,0 +1,181 @@
+package users
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/pki"
+)
+
+// These are part of the stored format.
+const authorityName, rosterName = "ca", "users"
+
+// Secrets keeps values that no API serves.
+type Secrets interface {
+	LoadOrCreate(ctx context.Context, name string, create func() ([]byte, error)) ([]byte, error)
+	Replace(ctx context.Context, name string, old, value []byte) error
+}
+
+// Roster is the users, and the authority that vouches for them. A certificate counts only while its user is
+// listed, so there is no list of revocations to keep.
+type Roster struct {
+	secrets   Secrets
+	authority *pki.Authority
+	// current is replaced whole, so that requests take no lock.
+	current atomic.Pointer[map[string]entry]
+
+	writing sync.Mutex
+	stored  []byte
+}
+
+type entry struct {
+	User
+	// listed ends when the user is removed.
+	listed context.Context
+	unlist context.CancelFunc
+}
+
+func newEntry(u User) entry {
+	listed, unlist := context.WithCancel(context.Background())
+	return entry{User: u, listed: listed, unlist: unlist}
+}
+
+// Load reads the authority and the users, or makes the first. A Founder who was removed gets a successor.
+func Load(ctx context.Context, secrets Secrets) (*Roster, error) {
+	r := &Roster{secrets: secrets}
+	authority, err := secrets.LoadOrCreate(ctx, authorityName, pki.NewAuthority)
+	if err != nil {
+		return nil, err
+	}
+	if r.authority, err = pki.ParseAuthority(authority); err != nil {
+		return nil, err
+	}
+	r.stored, err = secrets.LoadOrCreate(ctx, rosterName, func() ([]byte, error) {
+		return json.Marshal([]User{{Name: Founder, Admin: true, Added: metav1.NewTime(r.authority.Made())}})
+	})
+	if err != nil {
+		return nil, err
+	}
+	var stored []User
+	if err := json.Unmarshal(r.stored, &stored); err != nil {
+		return nil, fmt.Errorf("reading the users: %w", err)
+	}
+	entries := map[string]entry{}
+	for _, u := range stored {
+		entries[u.Name] = newEntry(u)
+	}
+	r.current.Store(&entries)
+	if _, found := entries[Founder]; found {
+		return r, nil
+	}
+	return r, r.change(ctx, func(entries map[string]entry) error {
+		entries[Founder] = newEntry(User{Name: Founder, UID: string(uuid.NewUUID()), Added: metav1.Now(), Admin: true})
+		return nil
+	})
+}
+
+// Authority signs the server's certificate too.
+func (r *Roster) Authority() *pki.Authority { return r.authority }
+
+// Get returns a user, and a context that ends when they are removed. That is nil if there is no such user.
+func (r *Roster) Get(name string) (User, context.Context) {
+	e := (*r.current.Load())[name]
+	return e.User, e.listed
+}
+
+// List is in the order of the names.
+func (r *Roster) List() []User { return sorted(*r.current.Load()) }
+
+func sorted(entries map[string]entry) (all []User) {
+	for _, e := range entries {
+		all = append(all, e.User)
+	}
+	slices.SortFunc(all, func(a, b User) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+// FounderCredentials issues a new certificate. Earlier ones stay valid.
+func (r *Roster) FounderCredentials() (Credentials, error) {
+	founder, _ := r.Get(Founder)
+	// The group is for releases that know no users.
+	return r.issue(founder, user.SystemPrivilegedGroup)
+}
+
+func (r *Roster) issue(u User, groups ...string) (credentials Credentials, err error) {
+	if credentials.Authority, err = r.authority.Bundle(); err != nil {
+		return credentials, err
+	}
+	credentials.Client, err = r.authority.ClientWithUID(u.Name, u.UID, groups...)
+	return credentials, err
+}
+
+// Add stores a new user. Its refusals, and those of Remove, are API errors.
+func (r *Roster) Add(ctx context.Context, u User) (Credentials, error) {
+	if errs := u.Validate(); len(errs) > 0 {
+		return Credentials{}, apierrors.NewInvalid(schema.GroupKind{Kind: "User"}, u.Name, errs)
+	}
+	u.UID, u.Added = string(uuid.NewUUID()), metav1.Now()
+	credentials, err := r.issue(u)
+	if err != nil {
+		return Credentials{}, err
+	}
+	return credentials, r.change(ctx, func(entries map[string]entry) error {
+		if _, found := entries[u.Name]; found {
+			return apierrors.NewAlreadyExists(resource(), u.Name)
+		}
+		if len(entries) >= limits.Users {
+			return apierrors.NewForbidden(resource(), u.Name, fmt.Errorf("the limit is %d users", limits.Users))
+		}
+		entries[u.Name] = newEntry(u)
+		return nil
+	})
+}
+
+// Remove voids a user's certificates. It is in force when it returns.
+func (r *Roster) Remove(ctx context.Context, name string) error {
+	var removed entry
+	err := r.change(ctx, func(entries map[string]entry) error {
+		if removed = entries[name]; removed.listed == nil {
+			return apierrors.NewNotFound(resource(), name)
+		}
+		delete(entries, name)
+		return nil
+	})
+	if err == nil {
+		removed.unlist()
+	}
+	return err
+}
+
+func (r *Roster) change(ctx context.Context, edit func(map[string]entry) error) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	entries := maps.Clone(*r.current.Load())
+	if err := edit(entries); err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(sorted(entries))
+	if err != nil {
+		return err
+	}
+	// A write that was given up on might still be stored, and memory would then disagree with the disk.
+	if err := r.secrets.Replace(context.WithoutCancel(ctx), rosterName, r.stored, encoded); err != nil {
+		return fmt.Errorf("storing the users: %w", err)
+	}
+	r.stored = encoded
+	r.current.Store(&entries)
+	return nil
+}
