@@ -1,6 +1,7 @@
 # `make run` and `make test` are all that a fresh machine needs. Tools are built into bin/, from Go modules.
 
 GOLANGCI_LINT_VERSION := v2.15.0
+GOVULNCHECK_VERSION := v1.11.0
 # The oldest release from 1.30 on that conda-forge has. The newest is the one in hack/tools/go.mod.
 OLDEST_KUBERNETES := 1.30.3
 KUEUE_VERSION = $(shell go list -m -f '{{.Version}}' sigs.k8s.io/kueue)
@@ -50,6 +51,20 @@ bench: lab
 	go run ./e2e/probe jobs -n 1000
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
+
+.PHONY: fuzz vulncheck
+
+FUZZTIME ?= 1m
+VULNDB ?= https://vuln.go.dev
+
+# Go runs one fuzzer at a time.
+fuzz:
+	grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; \
+	done
+
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) -db $(VULNDB) ./...
 
 .PHONY: test-attached test-migrate test-oldest
 
