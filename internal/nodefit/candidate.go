@@ -41,10 +41,7 @@ type namedCheck struct {
 func (s *PodSet) needs() needs { return needsOf(s.Pod, s.Requests, templateKey) }
 
 func (c *Cluster) prepare(set *PodSet, isPatient bool) *Candidate {
-	candidate := &Candidate{Pod: set.Pod, needs: set.needs(), storage: &c.storage, isPatient: isPatient}
-	for key, value := range set.NodeLabels {
-		candidate.nodeLabels = append(candidate.nodeLabels, label{key, value})
-	}
+	candidate := &Candidate{Pod: set.Pod, needs: set.needs(), nodeLabels: labelsOf(set.NodeLabels), storage: &c.storage, isPatient: isPatient}
 	candidate.volumes = c.storage.volumesOf(&candidate.needs)
 	for _, plugin := range c.plugins {
 		if check := plugin.Prepare(candidate); check != nil {

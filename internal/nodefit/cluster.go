@@ -31,8 +31,8 @@ type Cluster struct {
 
 	workloads map[types.NamespacedName]*workload
 	holdsMade int
-	// homeless is the holds with pods that are on no node.
-	homeless sets.Set[*hold]
+	// displaced is the holds with pods that have yet to look for a node, and homeless those that have looked in vain.
+	displaced, homeless sets.Set[*hold]
 	// crowded is the nodes that may no longer suit what is held on them.
 	crowded sets.Set[*Node]
 
@@ -49,6 +49,7 @@ func New(plugins []Plugin) *Cluster {
 		leaving:   sets.New[types.NamespacedName](),
 		storage:   newStorage(),
 		workloads: map[types.NamespacedName]*workload{},
+		displaced: sets.New[*hold](),
 		homeless:  sets.New[*hold](),
 		crowded:   sets.New[*Node](),
 	}

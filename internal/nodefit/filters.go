@@ -63,15 +63,33 @@ func toleratesKey(pod *corev1.Pod, key string) bool {
 }
 
 func nodeAffinity(c *Candidate) Check {
-	if len(c.Pod.Spec.NodeSelector) == 0 && c.Pod.Spec.Affinity == nil {
+	var required *corev1.NodeSelector
+	if affinity := c.Pod.Spec.Affinity; affinity != nil && affinity.NodeAffinity != nil {
+		required = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if required == nil && len(c.Pod.Spec.NodeSelector) == 0 {
 		return nil
 	}
-	required := nodeaffinity.GetRequiredNodeAffinity(c.Pod)
-	return only(func(n *Node) bool {
+	// Matching a name costs more than all the other plugins together.
+	asksForName := required != nil && slices.ContainsFunc(required.NodeSelectorTerms, func(t corev1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
+	selected, matches := labelsOf(c.Pod.Spec.NodeSelector), matcher(required, asksForName)
+	return only(func(n *Node) bool { return n.hasLabels(selected) && matches(n) }, "node(s) didn't match Pod's node affinity/selector")
+}
+
+// matcher takes nil for any node. Unless it sees names, it passes over what a selector says about them.
+func matcher(selector *corev1.NodeSelector, seesNames bool) func(*Node) bool {
+	if selector == nil {
+		return func(*Node) bool { return true }
+	}
+	parsed, shown := nodeaffinity.NewLazyErrorNodeSelector(selector), new(corev1.Node)
+	return func(n *Node) bool {
+		if shown.Labels = n.object.Labels; seesNames {
+			shown.Name = n.name
+		}
 		// A malformed term matches no node.
-		matches, _ := required.Match(n.object)
+		matches, _ := parsed.Match(shown)
 		return matches
-	}, "node(s) didn't match Pod's node affinity/selector")
+	}
 }
 
 func nodePorts(c *Candidate) Check {

@@ -160,7 +160,7 @@ func (t *trial) serveHomeless(gone sets.Set[types.NamespacedName]) {
 		freed.Insert(s.node)
 	}
 	nodes := slices.SortedFunc(maps.Keys(freed), compareNodes)
-	for _, h := range t.cluster.homelessInOrder() {
+	for _, h := range bySeniority(t.cluster.homeless) {
 		if !gone.Has(h.workload.key) {
 			t.cluster.prepare(&h.set, true).spread(nodes, h.missing(), func(n *Node, count int32) { t.occupy(n, &h.needs, count) })
 		}

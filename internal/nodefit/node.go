@@ -84,6 +84,14 @@ func (n *Node) hasLabels(wanted []label) bool {
 
 type label struct{ key, value string }
 
+// labelsOf makes a list, which is quicker to go through for each node.
+func labelsOf(selector map[string]string) (labels []label) {
+	for key, value := range selector {
+		labels = append(labels, label{key, value})
+	}
+	return labels
+}
+
 func (c *Cluster) setNode(name string, object *corev1.Node) {
 	n := c.node(name)
 	before := n.object

@@ -32,9 +32,8 @@ type hold struct {
 	placed int32
 	// preferred is where the missing pods were last, or were meant to go.
 	preferred []Share
-	// hasSearched means that no node had room for the missing pods, with the storage objects in reads as they were.
-	hasSearched bool
-	reads       []storageKey
+	// reads is the storage objects on which the last search for the missing pods rested.
+	reads []storageKey
 }
 
 // missing is how many pods are neither bound nor placed. It is negative if too many are placed.
@@ -56,6 +55,7 @@ func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement 
 		for len(h.nodes) > 0 {
 			c.unplace(h, h.nodes[len(h.nodes)-1])
 		}
+		c.displaced.Delete(h)
 		c.homeless.Delete(h)
 	}
 	w.holds = nil
@@ -68,7 +68,7 @@ func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement 
 			h.preferred, before[i].preferred = before[i].preferred, nil
 		}
 		w.holds = append(w.holds, h)
-		c.homeless.Insert(h)
+		c.displaced.Insert(h)
 	}
 	for _, h := range before {
 		for _, share := range h.preferred {
@@ -167,12 +167,12 @@ func (c *Cluster) unplace(h *hold, n *Node) {
 }
 
 func (c *Cluster) prefer(h *hold, share Share) {
-	h.preferred, h.hasSearched = append(h.preferred, share), false
-	c.homeless.Insert(h)
+	h.preferred = append(h.preferred, share)
+	c.displaced.Insert(h)
 }
 
-func (c *Cluster) homelessInOrder() []*hold {
-	return slices.SortedFunc(maps.Keys(c.homeless), func(a, b *hold) int { return cmp.Compare(a.seniority, b.seniority) })
+func bySeniority(holds sets.Set[*hold]) []*hold {
+	return slices.SortedFunc(maps.Keys(holds), func(a, b *hold) int { return cmp.Compare(a.seniority, b.seniority) })
 }
 
 // settle finds nodes for the stand-ins that have none, or have lost theirs. Events leave that to the next question,
@@ -184,10 +184,13 @@ func (c *Cluster) settle() {
 		}
 		c.crowded.Delete(n)
 	}
-	holds := c.homelessInOrder()
+	holds := bySeniority(c.displaced)
 	// All go back before any searches, or it would take the place of another.
 	for _, h := range holds {
 		c.placeAsPreferred(h)
+	}
+	if len(c.homeless) > 0 && !c.unsettled.Empty() {
+		holds = bySeniority(c.homeless.Union(c.displaced))
 	}
 	if len(holds) > 0 {
 		loosened := slices.SortedFunc(maps.Keys(c.unsettled.nodes), compareNodes)
@@ -219,16 +222,18 @@ func (c *Cluster) placeAsPreferred(h *hold) {
 
 // placeAnywhere starts with the nodes that have gained room: a Pod that took a stand-in's place has often left its own.
 func (c *Cluster) placeAnywhere(h *hold, loosened []*Node) {
-	mustSearch := !h.hasSearched || c.unsettled.touches(h.reads)
+	mustSearch := c.displaced.Has(h) || c.unsettled.touches(h.reads)
 	if h.missing() > 0 && (mustSearch || len(loosened) > 0) {
 		candidate := c.prepare(&h.set, false)
 		take := func(n *Node, count int32) { c.hold(h, n, count) }
 		if candidate.spread(loosened, h.missing(), take); mustSearch && h.missing() > 0 {
 			candidate.spread(c.listedNodes(), h.missing(), take)
 		}
-		h.hasSearched, h.reads = true, candidate.volumes.reads
+		h.reads = candidate.volumes.reads
 	}
-	if h.missing() == 0 {
+	if c.displaced.Delete(h); h.missing() > 0 {
+		c.homeless.Insert(h)
+	} else {
 		c.homeless.Delete(h)
 	}
 }

@@ -1,12 +1,6 @@
 package nodefit
 
-import (
-	"fmt"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-)
+import "fmt"
 
 // volumeBinding keeps a pod to the nodes that can reach its bound volumes. A claim that is not bound restricts
 // nothing, as its volume can still be made anywhere.
@@ -41,23 +35,12 @@ func volumeBinding(c *Candidate) Check {
 }
 
 func (v persistentVolume) reach() func(*Node) bool {
-	plain, migrated := labelMatcher(v.affinity), labelMatcher(v.migratedAffinity)
+	// Kubernetes matches a volume by labels only.
+	plain, migrated := matcher(v.affinity, false), matcher(v.migratedAffinity, false)
 	return func(n *Node) bool {
 		if v.volume.inTree.pool != "" && n.csi.hasMigrated(v.volume.inTree.pool) {
 			return migrated(n)
 		}
 		return plain(n)
-	}
-}
-
-// labelMatcher hides the node's name from the selector, as Kubernetes does for volumes.
-func labelMatcher(selector *corev1.NodeSelector) func(*Node) bool {
-	if selector == nil {
-		return func(*Node) bool { return true }
-	}
-	parsed := nodeaffinity.NewLazyErrorNodeSelector(selector)
-	return func(n *Node) bool {
-		matches, _ := parsed.Match(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: n.object.Labels}})
-		return matches
 	}
 }
