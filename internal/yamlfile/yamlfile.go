@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -25,7 +26,7 @@ type Document struct {
 	Content any
 }
 
-// Text returns a file's content as UTF-8.
+// Text returns a file's content as UTF-8, with LF at the ends of lines.
 func Text(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -34,7 +35,8 @@ func Text(path string) ([]byte, error) {
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return text, nil
+	// YAML ends a line at a lone CR too. Kubernetes' decoder does not split documents there, and would drop all but the first.
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))), nil
 }
 
 // Read returns the documents of a file that are not empty.

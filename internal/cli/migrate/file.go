@@ -101,6 +101,9 @@ func readFile(path string) (objects []*unstructured.Unstructured, err error) {
 		if object.GetAPIVersion() != kueue.GroupVersion.String() || !slices.Contains(servedKinds(), object.GetKind()) || object.GetName() == "" {
 			return nil, fmt.Errorf("%s: it needs a name, and a kind of %s that Sluice serves", document.Source, kueue.GroupVersion)
 		}
+		if object.GetKind() == workloadKind && object.GetCreationTimestamp().Time.IsZero() {
+			return nil, fmt.Errorf("%s: a Workload needs a creationTimestamp such as 2026-01-01T00:00:00Z, which is its place in line", document.Source)
+		}
 		objects = append(objects, object)
 	}
 	return objects, nil

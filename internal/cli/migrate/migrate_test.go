@@ -59,7 +59,9 @@ func TestKeepOrderGoesBySecondThenByUID(t *testing.T) {
 }
 
 func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
-	objects := parse(t, `{kind: Workload, metadata: {name: w, generation: 9007199254740993, annotations: {a: "---\nno", b: "010"}}, status: {conditions: []}}`)
+	objects := parse(t,
+		`{kind: LocalQueue, metadata: {name: q, generation: 9007199254740993, annotations: {a: "---\nno", b: "010"}}, status: {conditions: []}}`,
+		`{kind: Workload, metadata: {name: w, creationTimestamp: "2026-01-01T00:00:00Z"}}`)
 	path := filepath.Join(t.TempDir(), "saved.yaml")
 	require.NoError(t, writeFile(path, "first", objects))
 	load := func(file, pause string) ([]*unstructured.Unstructured, bool, error) {
@@ -83,7 +85,8 @@ func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(clean)
 	require.NoError(t, err)
 	for name, text := range map[string]string{
-		"CRLF": strings.ReplaceAll(string(clean), "\n", "\r\n"), "BOM": "\ufeff" + string(clean), "UTF-16": string(wide), "a note above": "# Edited.\n\n" + string(clean),
+		"CRLF": strings.ReplaceAll(string(clean), "\n", "\r\n"), "CR": strings.ReplaceAll(string(clean), "\n", "\r"),
+		"BOM": "\ufeff" + string(clean), "UTF-16": string(wide), "a note above": "# Edited.\n\n" + string(clean),
 	} {
 		require.NoError(t, os.WriteFile(path+".edited", []byte(text), 0o600))
 		loaded, _, err := load(path+".edited", `{metadata: {uid: first}, data: {file: /moved}}`)
@@ -104,4 +107,7 @@ func TestOnlyThisMigrationsFileIsUsed(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, []byte(header("first")+"\n{apiVersion: v1, kind: Pod, metadata: {name: p}}"), 0o600))
 	_, _, err = load(path, `{metadata: {uid: first}}`)
 	assert.ErrorContains(t, err, "document 1: it needs a name, and a kind")
+	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(clean), "01T00", "01 00", 1)), 0o600))
+	_, _, err = load(path, `{metadata: {uid: first}}`)
+	assert.ErrorContains(t, err, "a Workload needs a creationTimestamp")
 }
