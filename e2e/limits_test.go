@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -84,12 +85,17 @@ func TestLimits(t *testing.T) {
 		{"exponent in a patch", patch, stored, "json-patch+json", `[{"op":"replace","path":"` + cpu + `","value":"1e-999999999"}]`, exponent},
 		{"exponent in a quota", post, "/api/v1/namespaces/default/resourcequotas", "yaml", "{metadata: {name: x}, spec: {hard: {cpu: '1e-999999999'}}}", exponent},
 		{"digits", post, workloadsRoute, "json", requesting(`"cpu":"` + strings.Repeat("9", 1<<20) + `"`), "^422 .*at most 128 characters"},
+		{"protobuf", post, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "vnd.kubernetes.protobuf", "k8s\x00" + strings.Repeat("\n\x00", 1e6), "^413 "},
 		{"text like an exponent", post, workloadsRoute, "json", with(`{"name":"c","args":["1e999999999"]}`), "^201 "},
 	} {
 		start := time.Now()
 		got := admin.send(c.method, c.route, c.contentType, c.body)
 		t.Logf("%-30s %v", c.name, time.Since(start).Round(time.Millisecond))
 		assert.Regexp(t, c.want, got, c.name)
+	}
+	if process, err := procfs.NewProc(s.PID()); err == nil {
+		status, _ := process.NewStatus()
+		t.Logf("the server's peak memory was %d MiB", status.VmHWM>>20)
 	}
 	_, err := corev1client.NewForConfigOrDie(s.Config).ResourceQuotas("default").Create(t.Context(), &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Name: "protobuf"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{"cpu": resource.MustParse("1e999999999")}},

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -156,25 +157,16 @@ func TestUsersComeAndGo(t *testing.T) {
 
 	// The connection and the watch are open when the user goes.
 	open := newVisitor(t, ada.Config)
-	watch, err := open.open(t.Context(), http.MethodGet, "/apis/kueue.x-k8s.io/v1beta2/namespaces/default/workloads?watch=true&timeoutSeconds=3600", "", "")
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	watch, err := open.open(ctx, http.MethodGet, "/apis/kueue.x-k8s.io/v1beta2/namespaces/default/workloads?watch=true&timeoutSeconds=3600", "", "")
 	require.NoError(t, err)
 	defer watch.Body.Close()
 	require.Equal(t, http.StatusOK, watch.StatusCode)
 	grace.user("remove", "ada")
 	require.Equal(t, http.StatusUnauthorized, open.status(http.MethodGet, "/apis"))
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		_, _ = io.Copy(io.Discard, watch.Body)
-	}()
-	require.Eventually(t, func() bool {
-		select {
-		case <-ended:
-			return true
-		default:
-			return false
-		}
-	}, patience, poll)
+	_, err = io.Copy(io.Discard, watch.Body)
+	require.NoError(t, err, "the server did not end the watch")
 	successor, lost := s.addUser("ada", "--admin"), s.Config
 	assert.Contains(t, s.user("remove", "admin"), "Restart the server")
 	assert.Contains(t, s.userRefused("list"), "its user was removed")

@@ -16,8 +16,10 @@ const (
 	Values = 100_000
 	// ExpansionBytes is what YAML aliases, or the copies of a JSON patch, may add to a document.
 	ExpansionBytes = 512 << 10
-	// QuantityExponent and QuantityLength bound a quantity such as 1e999999999, whose arithmetic would take minutes.
-	QuantityExponent, QuantityLength = 100, 128
+	// QuantityExponent bounds a quantity such as 1e999999999, whose arithmetic would take minutes.
+	QuantityExponent = 100
+	// QuantityLength does the same for one that is written out.
+	QuantityLength = 128
 	// Errors is how many faults one refusal lists. Kubernetes joins them in quadratic time.
 	Errors = 100
 )
@@ -31,8 +33,10 @@ const (
 
 // Requests in flight.
 const (
-	// ReadsAtOnce and WritesAtOnce are for each user. Writes mostly wait for the disk, and share its commits.
-	ReadsAtOnce, WritesAtOnce = 16, 64
+	// ReadsAtOnce is for each user, and low because a read keeps a processor busy.
+	ReadsAtOnce = 16
+	// WritesAtOnce is for each user too. Writes mostly wait for the disk, and share its commits.
+	WritesAtOnce = 64
 	// RequestsOfUser is for reads and for writes, each with those that wait their turn.
 	RequestsOfUser = 500
 	WatchesOfUser  = 2000

@@ -83,7 +83,7 @@ func check(text []byte) error {
 		if repeated, ok := errors.AsType[*yamlv3.TypeError](err); ok {
 			return fmt.Errorf("document %d: %s", number, repeated.Errors[0])
 		} else if err != nil && document.IsZero() {
-			return nil //nolint:nilerr // See above.
+			return nil
 		}
 	}
 }

@@ -28,10 +28,17 @@ func claimsPriority(w, old *kueue.Workload) bool {
 	return w.Spec.PriorityClassRef != nil || priority != 0 || before < 0
 }
 
-// checkSpec keeps running work from slipping out of a LocalQueue that is drained. Validation lets the name be cleared.
+// checkSpec closes what validation leaves open, as it trusts the writer.
 func checkSpec(w, old *kueue.Workload) field.ErrorList {
-	if workload.HoldsQuota(old) && w.Spec.QueueName != old.Spec.QueueName {
-		return field.ErrorList{field.Forbidden(field.NewPath("spec", "queueName"), "a member may not change it while quota is reserved")}
+	moved, path := w.Spec.QueueName != old.Spec.QueueName, field.NewPath("spec")
+	// By way of an empty name, running work could slip out of a LocalQueue that is drained.
+	if moved && workload.HoldsQuota(old) {
+		return field.ErrorList{field.Forbidden(path.Child("queueName"), "a member may not change it while quota is reserved")}
+	}
+	// Only an eviction resets the checks, so an approval would carry over to whatever is asked for after a release.
+	approved := slices.ContainsFunc(old.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool { return check.State == kueue.CheckStateReady })
+	if approved && (moved || !equality.Semantic.DeepEqual(w.Spec.PodSets, old.Spec.PodSets)) {
+		return field.ErrorList{field.Forbidden(path, "a member may not change queueName or podSets while an admission check is Ready")}
 	}
 	return nil
 }

@@ -81,4 +81,8 @@ func TestSpecThatAMemberMayWrite(t *testing.T) {
 	}
 	assert.NotEmpty(t, checkSpec(spec(""), spec("queueName: q")))
 	assert.Empty(t, checkSpec(spec("queueName: q"), new(kueue.Workload)))
+
+	const larger = "podSets: [{name: main, count: 100}]"
+	assert.Empty(t, checkSpec(spec(larger), withStatus(t, "admissionChecks: [{name: c, state: Pending}]")))
+	assert.NotEmpty(t, checkSpec(spec(larger), withStatus(t, "admissionChecks: [{name: c, state: Ready}]")))
 }

@@ -83,13 +83,17 @@ func (b Bounds) checkBody(r *http.Request, body []byte, into reflect.Type) error
 	return limits.CheckJSON(body, into)
 }
 
-// checkProtobuf has to decode first. Only Kubernetes' own kinds have this form, and members write none of them.
+// checkProtobuf has to decode first. Only Kubernetes' own kinds have this form, and members store none of them.
 func (b Bounds) checkProtobuf(body []byte, into reflect.Type) error {
+	// Members do send reviews, which are never large. A value takes at least two bytes.
+	if into == nil && len(body) > 2*limits.Values {
+		return fmt.Errorf("for a protobuf body that is not stored, the limit is %d bytes", 2*limits.Values)
+	}
 	var envelope runtime.Unknown
 	if _, _, err := protobuf.NewSerializer(b.Scheme, b.Scheme).Decode(body, nil, &envelope); err != nil || into == nil {
 		return nil //nolint:nilerr // The stock handler has the right error.
 	}
-	object, ok := reflect.New(into).Interface().(interface{ Unmarshal([]byte) error })
+	object, ok := reflect.TypeAssert[interface{ Unmarshal([]byte) error }](reflect.New(into))
 	if !ok || object.Unmarshal(envelope.Raw) != nil {
 		return nil //nolint:nilerr // As above.
 	}
