@@ -48,7 +48,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, cached, clusterScoped bool) *fixture {
 	// The suite has resource versions of its own that it takes to be in the past or the future.
-	engine, err := bolt.Open(t.TempDir(), bolt.Options{FirstRevision: 1, ProgressInterval: time.Second})
+	engine, err := bolt.Open(t.TempDir(), bolt.Options{FirstRevision: 1, ProgressInterval: time.Second, Reserve: 64 << 10})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 

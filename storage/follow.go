@@ -22,7 +22,7 @@ type Change struct {
 // fails. Watches of single resources cannot do that: they have no order among them.
 func (s *Store) Follow(ctx context.Context, after int64, deliver func([]Change) error) error {
 	const prefix = objectPrefix + "/"
-	return s.engine.Watch(ctx, kv.Watch{Range: kv.Prefix(prefix), After: after}, func(batch kv.Batch) error {
+	return s.engine.Watch(ctx, kv.Watch{Range: kv.Prefix(prefix), After: after, KeepsHistory: true}, func(batch kv.Batch) error {
 		if len(batch.Events) == 0 {
 			return nil
 		}

@@ -9,7 +9,15 @@ import (
 )
 
 // Collectors returns the metrics sluice_storage_*, registered nowhere.
-func (s *Store) Collectors() []prometheus.Collector { return s.engine.Collectors() }
+func (s *Store) Collectors() []prometheus.Collector {
+	return append(s.engine.Collectors(), s.lastBackup)
+}
+
+func newLastBackupGauge() prometheus.Gauge {
+	return prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "sluice_storage_last_backup_timestamp_seconds", Help: "When the newest periodic backup was taken, or 0.",
+	})
+}
 
 // CheckReads fails if the database cannot be read.
 func (s *Store) CheckReads(ctx context.Context) error {

@@ -31,7 +31,7 @@ func (r Records) List(ctx context.Context) (map[string][]byte, error) {
 
 // Create returns once the value is durable.
 func (r Records) Create(ctx context.Context, name string, value []byte) error {
-	outcome, err := r.store.engine.Write(ctx, kv.Write{Key: r.prefix + name, Value: value})
+	outcome, err := r.store.engine.Write(ctx, kv.Write{Key: r.prefix + name, Value: value, Essential: true})
 	if err == nil && !outcome.Applied {
 		return fmt.Errorf("%s%s exists already", r.prefix, name)
 	}

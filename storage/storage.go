@@ -8,8 +8,11 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.etcd.io/etcd/client/v3/kubernetes"
+	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/storage/internal/bolt"
 	"sluice.dev/sluice/storage/internal/etcdclient"
@@ -27,17 +30,30 @@ const (
 type Store struct {
 	engine *bolt.Store
 	// etcd is the engine as the stock store sees it.
-	etcd *kubernetes.Client
+	etcd       *kubernetes.Client
+	lastBackup prometheus.Gauge
+}
+
+// Options tunes a Store. A zero field stands for its default.
+type Options struct {
+	// Quota is the size in bytes from which creations are refused. By default there is none.
+	Quota int64
+	// CompactionInterval is how long history is kept at least, unless room is short.
+	CompactionInterval time.Duration
+	Log                klog.Logger
 }
 
 // Open locks dir and opens the database in it, creating both if need be.
 // It refuses a damaged database, or one in a newer format, and leaves it as it is.
-func Open(dir string) (*Store, error) {
-	engine, err := bolt.Open(dir, bolt.Options{})
+func Open(dir string) (*Store, error) { return Options{}.Open(dir) }
+
+// Open is the function of that name, with these options.
+func (o Options) Open(dir string) (*Store, error) {
+	engine, err := bolt.Open(dir, bolt.Options{Quota: o.Quota, CompactionInterval: o.CompactionInterval, Log: o.Log})
 	if err != nil {
 		return nil, err
 	}
-	return &Store{engine: engine, etcd: etcdclient.New(engine)}, nil
+	return &Store{engine: engine, etcd: etcdclient.New(engine), lastBackup: newLastBackupGauge()}, nil
 }
 
 // Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write.
@@ -69,7 +85,7 @@ func (s *Store) LoadOrCreate(ctx context.Context, name string, create func() ([]
 	if err != nil {
 		return nil, err
 	}
-	outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value})
+	outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value, Essential: true})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +103,7 @@ func (s *Store) Replace(ctx context.Context, name string, old, value []byte) err
 		return err
 	}
 	if len(page.Entries) > 0 && bytes.Equal(page.Entries[0].Value, old) {
-		outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value, Expect: page.Entries[0].Revision})
+		outcome, err := s.engine.Write(ctx, kv.Write{Key: key, Value: value, Expect: page.Entries[0].Revision, Essential: true})
 		if err != nil || outcome.Applied {
 			return err
 		}

@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"sluice.dev/sluice/storage/internal/kv"
@@ -10,7 +11,11 @@ import (
 // sweepStep bounds how long a compaction can delay the writes that share its commit.
 const sweepStep = 1000
 
+// crowdedHistory is how long history is kept while room is short.
+const crowdedHistory = time.Second
+
 // runCompactor discards, at each interval, the history that was already there one interval earlier.
+// It does not wait that long when room is short.
 func (s *Store) runCompactor() error {
 	ticker := time.NewTicker(s.options.CompactionInterval)
 	defer ticker.Stop()
@@ -18,10 +23,17 @@ func (s *Store) runCompactor() error {
 		seen := s.Revision()
 		select {
 		case <-ticker.C:
+		case <-s.space.crowded:
+			seen = s.Revision()
+			select {
+			case <-time.After(crowdedHistory):
+			case <-s.Done():
+			}
+			ticker.Reset(s.options.CompactionInterval)
 		case <-s.Done():
 			return nil
 		}
-		if err := s.Compact(s.alive, seen); err != nil {
+		if err := s.Compact(s.alive, seen); err != nil && !errors.Is(err, kv.ErrFull) {
 			return err
 		}
 	}
@@ -33,21 +45,26 @@ func (s *Store) Compact(ctx context.Context, revision int64) error {
 	if revision > s.Revision() {
 		return kv.ErrFutureRevision
 	}
-	for finished := false; !finished; {
+	revision = s.watchers.dispensable(revision)
+	for step := int64(sweepStep); ; {
+		var finished bool
 		r, err := s.enqueue(ctx, 0, func(c *commit) error {
 			c.floor = max(c.floor, revision)
-			err := c.sweep(min(c.floor, c.swept+sweepStep))
+			err := c.sweep(min(c.floor, c.swept+step))
 			finished = c.swept == c.floor
 			return err
 		})
-		if err != nil {
-			return err
+		if err == nil {
+			err = s.await(ctx, r)
 		}
-		if err := s.await(ctx, r); err != nil {
+		switch {
+		case errors.Is(err, kv.ErrFull) && step > 1:
+			// Removing records takes room too, for the copies of their pages.
+			step /= 10
+		case err != nil || finished:
 			return err
 		}
 	}
-	return nil
 }
 
 // sweep removes what the records through a revision have superseded, and those that are deletions.

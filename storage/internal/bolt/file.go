@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
@@ -22,9 +23,6 @@ const (
 // lockDirectory uses a file of its own, so that the lock also covers replacing the database.
 // The kernel drops it when the process dies.
 func lockDirectory(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
 	lock, err := os.OpenFile(filepath.Join(dir, lockFileName), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -32,6 +30,8 @@ func lockDirectory(dir string) (*os.File, error) {
 	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		err = fmt.Errorf("data directory %s is in use by another server", dir)
+	} else if err == nil {
+		err = giveToOwner(lock.Name())
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
@@ -39,51 +39,111 @@ func lockDirectory(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-// openFile creates the database if it does not exist. One that exists is verified before it is opened for writing.
-func openFile(path string, firstRevision int64) (*bbolt.DB, position, error) {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := createFile(path, firstRevision); err != nil {
-			return nil, position{}, fmt.Errorf("creating %s: %w", path, err)
-		}
-	}
-	at, err := verifyFile(path)
-	if errors.Is(err, errDamaged) {
-		return nil, position{}, fmt.Errorf("%s is %w; it was left untouched: put a good copy in its place, or move it away to start empty", path, err)
-	}
+// giveToOwner keeps a repair by root from locking out the user who owns the directory.
+func giveToOwner(path string) error {
+	info, err := os.Stat(filepath.Dir(path))
 	if err != nil {
-		return nil, position{}, fmt.Errorf("%s: %w", path, err)
+		return err
 	}
+	if owner := info.Sys().(*syscall.Stat_t); os.Geteuid() == 0 && owner.Uid != 0 {
+		return os.Lchown(path, int(owner.Uid), int(owner.Gid))
+	}
+	return nil
+}
+
+func openForWriting(path string) (*bbolt.DB, error) {
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
 		InitialMmapSize: mapSize,
 		// The free list is rebuilt at start, which saves writing it in every commit.
 		NoFreelistSync: true,
 		FreelistType:   bbolt.FreelistMapType,
-		NoStatistics:   true,
 	})
-	return db, at, err
+	if err == nil {
+		// bbolt would grow the file by a hole, for which the disk may turn out to have no room.
+		db.AllocSize = 0
+	}
+	return db, err
 }
 
-// createFile works under a temporary name, so that a crash never leaves half a database behind.
-func createFile(path string, firstRevision int64) error {
-	temporary := path + ".new"
-	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+// openFile creates the database if it does not exist. One that exists is verified before it is opened for writing.
+func openFile(path string, options Options) (*bbolt.DB, error) {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		err := replaceFile(path, func(db *bbolt.DB) error { return createTables(db, options.FirstRevision) }, nil)
+		if err != nil {
+			return nil, fmt.Errorf("creating %s: %w", path, err)
+		}
 	}
-	db, err := bbolt.Open(temporary, 0o600, nil)
+	report, err := verifyFile(path)
+	if err != nil {
+		return nil, err
+	}
+	// A copy by hand, or a pod's fsGroup, may have opened it to others. Only its owner can close it again.
+	if err := os.Chmod(path, 0o600); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	db, err := openForWriting(path)
+	if err != nil {
+		return nil, err
+	}
+	if report.LostMeta {
+		options.Log.Error(nil, "One of the database's two meta pages is unreadable, so its last commit may be lost. All clients will list again", "path", path)
+		err = db.Update(skipRevisions)
+	} else {
+		// A process that was killed in its last sync has left a commit that can be read, and is not durable.
+		err = db.Sync()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("writing %s: %w", path, err), db.Close())
+	}
+	return db, nil
+}
+
+// skipRevisions drops the history, so that a client which has seen a lost commit gets 410.
+func skipRevisions(tx *bbolt.Tx) error {
+	t, err := openTables(tx)
 	if err != nil {
 		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
+	if err := (&commit{tables: t}).sweep(t.revision); err != nil {
+		return err
+	}
+	return t.meta.Put([]byte(positionKey), startingAt(revisionBeyond(t.revision)).encode())
+}
+
+func createTables(db *bbolt.DB, revision int64) error {
+	return db.Update(func(tx *bbolt.Tx) error {
 		for _, name := range []string{metaBucket, logBucket, keysBucket, expiryBucket} {
 			if _, err := tx.CreateBucket([]byte(name)); err != nil {
 				return err
 			}
 		}
-		meta, start := tx.Bucket([]byte(metaBucket)), position{revision: firstRevision, floor: firstRevision, swept: firstRevision}
-		return errors.Join(meta.Put([]byte(formatKey), encodeNumbers(formatVersion)), meta.Put([]byte(positionKey), start.encode()))
+		meta := tx.Bucket([]byte(metaBucket))
+		return errors.Join(meta.Put([]byte(formatKey), encodeNumbers(formatVersion)), meta.Put([]byte(positionKey), startingAt(revision).encode()))
 	})
-	if err := errors.Join(err, db.Close()); err != nil {
+}
+
+// replaceFile fills a database under a temporary name and verifies it, so that a crash or a failure never
+// leaves half of one behind. beforeRename may be nil.
+func replaceFile(path string, fill func(*bbolt.DB) error, beforeRename func() error) error {
+	temporary := path + ".new"
+	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	defer os.Remove(temporary)
+	db, err := openForWriting(temporary)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(fill(db), db.Close(), giveToOwner(temporary)); err != nil {
+		return err
+	}
+	if _, err := verify(temporary); err != nil {
+		return fmt.Errorf("%s: %w", temporary, err)
+	}
+	if beforeRename != nil {
+		if err := beforeRename(); err != nil {
+			return err
+		}
 	}
 	if err := os.Rename(temporary, path); err != nil {
 		return err

@@ -80,6 +80,19 @@ type position struct {
 
 func (p position) encode() []byte { return seal(encodeNumbers(p.revision, p.floor, p.swept)) }
 
+func decodePosition(data []byte) (position, error) {
+	body, ok := unseal(data, 3*numberSize)
+	if !ok {
+		return position{}, damaged("the revision counter fails its checksum")
+	}
+	return position{revision: numberAt(body, 0), floor: numberAt(body, 1), swept: numberAt(body, 2)}, nil
+}
+
+// startingAt is the position of a log that has no history.
+func startingAt(revision int64) position {
+	return position{revision: revision, floor: revision, swept: revision}
+}
+
 // record is one write. Its slices point into the file, and last only as long as their transaction.
 type record struct {
 	revision int64
@@ -109,6 +122,9 @@ func decodeRecord(revision int64, data []byte) (record, error) {
 		return record{}, damaged("the record of revision %d is missing or fails its checksum", revision)
 	}
 	rest, keySize := body[recordHeaderSize:], numberAt(body, 4)
+	if keySize < 0 || keySize > int64(len(rest)) {
+		return record{}, damaged("the key of revision %d overruns its record", revision)
+	}
 	return record{
 		revision: revision, created: numberAt(body, 1), previous: numberAt(body, 2), expires: numberAt(body, 3),
 		key: rest[:keySize], value: rest[keySize:],
@@ -118,6 +134,10 @@ func decodeRecord(revision int64, data []byte) (record, error) {
 // entry copies the record out of its transaction.
 func (r record) entry() *kv.Entry {
 	return &kv.Entry{Key: string(r.key), Value: bytes.Clone(r.value), CreateRevision: r.created, Revision: r.revision}
+}
+
+func (r record) item() kv.Item {
+	return kv.Item{Key: string(r.key), Value: r.value, Expires: r.expires}
 }
 
 func (r record) expiryKey() []byte { return encodeNumbers(r.expires, r.revision) }
@@ -158,12 +178,9 @@ func openTables(tx *bbolt.Tx) (*tables, error) {
 	if t.meta == nil || t.log == nil || t.keys == nil || t.expiry == nil {
 		return nil, damaged("a bucket is missing")
 	}
-	body, ok := unseal(t.meta.Get([]byte(positionKey)), 3*numberSize)
-	if !ok {
-		return nil, damaged("the revision counter fails its checksum")
-	}
-	t.position = position{revision: numberAt(body, 0), floor: numberAt(body, 1), swept: numberAt(body, 2)}
-	return t, nil
+	var err error
+	t.position, err = decodePosition(t.meta.Get([]byte(positionKey)))
+	return t, err
 }
 
 func (t *tables) record(revision int64) (record, error) {

@@ -44,6 +44,14 @@ func (s *Store) Collectors() []prometheus.Collector {
 			}
 			return float64(info.Size())
 		}),
+		gauge("used_bytes", "Size of the pages that hold objects and their history.", func() float64 { return float64(s.space.used.Load()) }),
+		gauge("quota_bytes", "Used size from which creations are refused.", func() float64 { return float64(s.options.Quota) }),
+		gauge("full", "1 while the quota or the disk leaves no room for creations.", func() float64 {
+			if s.space.full.Load() {
+				return 1
+			}
+			return 0
+		}),
 		gauge("watchers", "Open watches on the log. Clients that a watch cache serves share one.", func() float64 {
 			s.watchers.Lock()
 			defer s.watchers.Unlock()

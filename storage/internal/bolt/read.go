@@ -36,6 +36,27 @@ func (s *Store) Read(ctx context.Context, query kv.Query) (page kv.Page, err err
 	return page, err
 }
 
+// Snapshot calls begin with the newest revision, and then visit with each key of that revision, in order.
+// No page can be reused meanwhile, so neither may wait for a client. A value lasts as long as its call.
+func (s *Store) Snapshot(begin func(revision int64) error, visit func(kv.Item) error) error {
+	return s.view(func(t *tables) error {
+		if err := begin(t.revision); err != nil {
+			return err
+		}
+		return t.keys.ForEach(func(_, data []byte) error {
+			revision, err := t.versionAt(decodeHead(data), t.revision)
+			if err != nil || revision == 0 {
+				return err
+			}
+			r, err := t.record(revision)
+			if err != nil {
+				return err
+			}
+			return visit(r.item())
+		})
+	})
+}
+
 func (t *tables) read(query kv.Query) (kv.Page, error) {
 	at := cmp.Or(query.Revision, t.revision)
 	if at > t.revision {

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/storage/internal/kv"
 )
@@ -23,7 +25,7 @@ import (
 // ErrClosed is the error of every call after Close.
 var ErrClosed = errors.New("the store is closed")
 
-// Options tunes a Store. The zero value is right outside tests.
+// Options tunes a Store. A zero field stands for its default.
 type Options struct {
 	// FirstRevision is where a new file starts. By default it is the time in microseconds, so that
 	// clients of a wiped store are not taken back in time.
@@ -32,6 +34,11 @@ type Options struct {
 	CompactionInterval time.Duration
 	// ProgressInterval is how often a watch that asked for progress hears of it.
 	ProgressInterval time.Duration
+	// Quota is the size of the pages in use from which creations are refused. By default there is none.
+	Quota int64
+	// Reserve is the disk space that the file holds on to, for the deletions that end a shortage.
+	Reserve int64
+	Log     klog.Logger
 }
 
 // Store implements kv.Store.
@@ -45,6 +52,7 @@ type Store struct {
 	requests         chan *request
 	watchers         watchers
 	commits          commitMetrics
+	space            *space
 
 	// alive ends on Close or with a failed commit, and has that as its cause.
 	alive      context.Context
@@ -60,15 +68,30 @@ func Open(dir string, options Options) (*Store, error) {
 	options.FirstRevision = cmp.Or(options.FirstRevision, time.Now().UnixMicro())
 	options.CompactionInterval = cmp.Or(options.CompactionInterval, 5*time.Minute)
 	options.ProgressInterval = cmp.Or(options.ProgressInterval, time.Minute)
+	options.Quota = cmp.Or(options.Quota, math.MaxInt64)
+	options.Reserve = cmp.Or(options.Reserve, defaultReserve)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
 	lock, err := lockDirectory(dir)
 	if err != nil {
 		return nil, err
 	}
-	db, at, err := openFile(filepath.Join(dir, fileName), options.FirstRevision)
+	db, err := openFile(filepath.Join(dir, fileName), options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	s := &Store{db: db, lock: lock, options: options, requests: make(chan *request, maxBatchRequests), commits: newCommitMetrics()}
+	var at position
+	err = db.View(func(tx *bbolt.Tx) (err error) {
+		if at, err = decodePosition(tx.Bucket([]byte(metaBucket)).Get([]byte(positionKey))); err == nil {
+			s.space, err = newSpace(tx, options)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close(), lock.Close())
+	}
 	s.published.Store(at.revision)
 	s.floor.Store(at.floor)
 	s.alive, s.stop = context.WithCancelCause(context.Background())
@@ -81,7 +104,7 @@ func Open(dir string, options Options) (*Store, error) {
 func (s *Store) Close() error {
 	s.stop(ErrClosed)
 	s.background.Wait()
-	return errors.Join(s.db.Close(), s.lock.Close())
+	return errors.Join(s.db.Close(), s.space.file.Close(), s.lock.Close())
 }
 
 // Done is closed once the store takes no more writes. Err then says why.

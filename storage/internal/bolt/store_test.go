@@ -1,11 +1,13 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -19,6 +21,7 @@ import (
 )
 
 func open(t testing.TB, dir string, options Options) *Store {
+	options.Reserve = cmp.Or(options.Reserve, 256<<10)
 	s, err := Open(dir, options)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() }) // Tests that reopen have closed it already.
@@ -257,7 +260,7 @@ func TestFailedCommitIsNotAcknowledgedAndStopsTheStore(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, Options{})
 	last := write(t, s, kv.Write{Key: "a"})
-	s.db.MaxSize = 1 << 16
+	require.NoError(t, s.space.file.Close())
 	_, err := s.Write(t.Context(), kv.Write{Key: "b", Value: make([]byte, 1<<20)})
 	for i := 0; err == nil; i++ {
 		last = s.Revision()
@@ -266,7 +269,7 @@ func TestFailedCommitIsNotAcknowledgedAndStopsTheStore(t *testing.T) {
 	}
 	require.ErrorContains(t, err, fileName)
 	<-s.Done()
-	require.NoError(t, s.Close())
+	require.ErrorIs(t, s.Close(), os.ErrClosed)
 	require.Equal(t, last, open(t, dir, Options{}).Revision())
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"runtime/debug"
 	"time"
 
@@ -13,35 +12,56 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
-// verifyFile reads the whole file without writing to it, and returns its position.
-func verifyFile(path string) (at position, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return at, err
+// Report describes a file that is whole.
+type Report struct {
+	Path     string
+	Format   int64
+	Revision int64
+	Keys     int
+	// Used is the part of Size that holds keys and their history.
+	Size, Used int64
+	// LostMeta says that one of bbolt's two meta pages is unreadable. If it was the newer, the last commit is gone.
+	LostMeta bool
+}
+
+// verifyFile reads the whole file without writing to it. Its error names the file, and the way out.
+func verifyFile(path string) (Report, error) {
+	report, err := verify(path)
+	if errors.Is(err, errDamaged) {
+		return report, fmt.Errorf("%s is %w; it was left untouched: bring back a backup with `sluice restore`, or move the file away to start empty", path, err)
+	} else if err != nil {
+		return report, fmt.Errorf("%s: %w", path, err)
 	}
-	if info.Size() == 0 {
-		return at, damaged("the file is empty")
-	}
-	// bbolt meets a damaged page with a panic or a memory fault.
+	return report, nil
+}
+
+func verify(path string) (report Report, err error) {
+	// A number of the wrong length is met with a panic, and a disk that fails a read with a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = damaged("%v", cause)
 		}
 	}()
+	tree, err := openTree(path)
+	if err != nil {
+		return report, err
+	}
+	defer tree.close()
 	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
 	if _, isSystemError := errors.AsType[*fs.PathError](err); isSystemError {
-		return at, err
+		return report, err
 	} else if errors.Is(err, bolterrors.ErrTimeout) {
-		return at, errors.New("another program has the file open")
+		return report, errors.New("another program has the file open")
 	} else if err != nil {
-		return at, damaged("%v", err)
+		return report, damaged("%v", err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := tree.walk(func(string, []byte, []byte) {}); err != nil {
+		return report, err
+	}
+	report = Report{Path: path, Format: formatVersion, Size: int64(len(tree.data)), Used: tree.used(), LostMeta: tree.lostMeta}
 	err = db.View(func(tx *bbolt.Tx) error {
-		if tx.Size() > info.Size() {
-			return damaged("the file is cut short at %d of %d bytes", info.Size(), tx.Size())
-		}
 		if err := verifyFormat(tx); err != nil {
 			return err
 		}
@@ -49,13 +69,14 @@ func verifyFile(path string) (at position, err error) {
 		if err != nil {
 			return err
 		}
-		at = t.position
+		report.Revision = t.revision
 		if err := t.verifyLog(); err != nil {
 			return err
 		}
-		return t.verifyIndexes()
+		report.Keys, err = t.verifyIndexes()
+		return err
 	})
-	return at, err
+	return report, err
 }
 
 func verifyFormat(tx *bbolt.Tx) error {
@@ -67,7 +88,7 @@ func verifyFormat(tx *bbolt.Tx) error {
 		return damaged("it has no format version, and may belong to another program")
 	}
 	if version := numberAt(format, 0); version > formatVersion {
-		return fmt.Errorf("its format version is %d, and this Sluice reads up to %d: run a newer Sluice", version, formatVersion)
+		return fmt.Errorf("its format version is %d, and this Sluice reads up to %d: run a newer Sluice, or bring back a backup from before the upgrade with `sluice restore`", version, formatVersion)
 	}
 	return nil
 }
@@ -83,8 +104,17 @@ func (t *tables) verifyLog() error {
 		if r.revision > t.swept {
 			unswept++
 		}
-		if decodeHead(t.keys.Get(r.key)).revision < r.revision {
+		newest := decodeHead(t.keys.Get(r.key)).revision
+		if newest < r.revision {
 			return damaged("key %q is missing from the index", r.key)
+		}
+		if r.revision > t.swept && !r.isCreation() && t.log.Get(encodeNumbers(r.previous)) == nil {
+			return damaged("the record before revision %d is missing", r.revision)
+		}
+		if newest == r.revision && r.expires != 0 {
+			if deadline, _ := t.expiry.Cursor().Seek(r.expiryKey()); !bytes.Equal(deadline, r.expiryKey()) {
+				return damaged("the deadline of key %q is missing", r.key)
+			}
 		}
 		return nil
 	})
@@ -94,10 +124,13 @@ func (t *tables) verifyLog() error {
 	return err
 }
 
-// verifyIndexes checks that all that points into the log finds its record.
-func (t *tables) verifyIndexes() error {
-	err := t.keys.ForEach(func(key, data []byte) error {
+// verifyIndexes checks that all that points into the log finds its record. It counts the live keys.
+func (t *tables) verifyIndexes() (live int, err error) {
+	err = t.keys.ForEach(func(key, data []byte) error {
 		h := decodeHead(data)
+		if !h.deleted {
+			live++
+		}
 		r, err := t.record(h.revision)
 		if err == nil && (!bytes.Equal(r.key, key) || r.isDeletion() != h.deleted) {
 			return damaged("the index entry of key %q does not match its record", key)
@@ -105,9 +138,9 @@ func (t *tables) verifyIndexes() error {
 		return err
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return t.expiry.ForEach(func(key, _ []byte) error {
+	return live, t.expiry.ForEach(func(key, _ []byte) error {
 		r, err := t.record(numberAt(key, 1))
 		if err == nil && !bytes.Equal(r.expiryKey(), key) {
 			return damaged("the deadline of key %q does not match its record", r.key)

@@ -34,7 +34,7 @@ func TestRefusesAndKeepsABadFile(t *testing.T) {
 		want   string
 	}{
 		"empty":     {rewrite(func([]byte) []byte { return nil }), "damaged: the file is empty"},
-		"text":      {rewrite(func([]byte) []byte { return bytes.Repeat([]byte("text"), 1<<14) }), "damaged: invalid database"},
+		"text":      {rewrite(func([]byte) []byte { return bytes.Repeat([]byte("text"), 1<<14) }), "damaged: it is not a database"},
 		"truncated": {rewrite(func(data []byte) []byte { return data[:5*os.Getpagesize()] }), "damaged: the file is cut short"},
 		"zeroed pages": {rewrite(func(data []byte) []byte {
 			clear(data[2*os.Getpagesize():])
@@ -68,6 +68,7 @@ func TestRefusesAndKeepsABadFile(t *testing.T) {
 			_, err = Open(dir, Options{})
 			require.ErrorContains(t, err, c.want)
 			require.ErrorContains(t, err, path)
+			require.ErrorContains(t, err, "sluice restore")
 			after, err := os.ReadFile(path)
 			require.NoError(t, err)
 			require.True(t, bytes.Equal(before, after), "the file was changed")

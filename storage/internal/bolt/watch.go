@@ -1,6 +1,7 @@
 package bolt
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -26,6 +27,9 @@ type watcher struct {
 	// range therefore never falls behind a compaction.
 	unread        int64
 	wantsProgress bool
+	// reading is where a catching up in progress began, or 0.
+	reading      int64
+	keepsHistory bool
 }
 
 // watchers guards its members' mutable fields, and makes publishing a revision atomic with marking them.
@@ -57,6 +61,18 @@ func (s *Store) publish(first int64, keys []string) {
 	}
 }
 
+// dispensable lowers a revision until no watch that keeps history needs anything through it.
+func (ws *watchers) dispensable(revision int64) int64 {
+	ws.Lock()
+	defer ws.Unlock()
+	for _, w := range ws.open {
+		if needed := cmp.Or(w.reading, w.unread); w.keepsHistory && needed != 0 {
+			revision = min(revision, needed-1)
+		}
+	}
+	return revision
+}
+
 // RequestProgress implements kv.Store.
 func (s *Store) RequestProgress() {
 	s.watchers.Lock()
@@ -69,7 +85,7 @@ func (s *Store) RequestProgress() {
 
 // Watch implements kv.Store.
 func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch) error) error {
-	w := &watcher{keys: watch.Range, after: watch.After, unread: watch.After + 1, wake: make(chan struct{}, 1)}
+	w := &watcher{keys: watch.Range, after: watch.After, unread: watch.After + 1, wake: make(chan struct{}, 1), keepsHistory: watch.KeepsHistory}
 	s.watchers.Lock()
 	s.watchers.open = append(s.watchers.open, w)
 	s.watchers.Unlock()
@@ -104,7 +120,7 @@ func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) er
 	s.watchers.Lock()
 	from, through := w.unread, s.published.Load()
 	withProgress = withProgress || w.wantsProgress
-	w.unread, w.wantsProgress = 0, false
+	w.reading, w.unread, w.wantsProgress = from, 0, false
 	s.watchers.Unlock()
 
 	for from != 0 && from <= through {
@@ -121,6 +137,9 @@ func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) er
 		}
 		from = batch.Revision + 1
 	}
+	s.watchers.Lock()
+	w.reading = 0
+	s.watchers.Unlock()
 	// A watch that starts in the future must not be told of an earlier revision.
 	if withProgress && through >= w.after {
 		return deliver(kv.Batch{Revision: through})

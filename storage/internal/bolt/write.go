@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"sluice.dev/sluice/storage/internal/kv"
 )
@@ -19,11 +20,14 @@ const (
 	maxBatchSize     = 4 << 20
 )
 
-// request is work for the writer. An error from apply means that the file cannot be trusted.
+// request is work for the writer, which may apply it again after a rollback.
+// An error from apply means that the file cannot be trusted, unless it is kv.ErrFull and nothing was changed.
 type request struct {
 	apply func(*commit) error
 	size  int
-	done  chan struct{}
+	// refusal may be read once done is closed.
+	refusal error
+	done    chan struct{}
 }
 
 // commit is one write transaction.
@@ -31,19 +35,29 @@ type commit struct {
 	*tables
 	// changed has the key of each revision that the commit adds.
 	changed []string
+	budget  budget
 }
 
 // Write implements kv.Store.
 func (s *Store) Write(ctx context.Context, write kv.Write) (kv.Outcome, error) {
-	size := len(write.Key) + len(write.Value)
-	if size > maxWriteSize || len(write.Key) > bbolt.MaxKeySize {
+	if len(write.Key)+len(write.Value) > maxWriteSize || len(write.Key) > bbolt.MaxKeySize {
 		return kv.Outcome{}, kv.ErrTooLarge
 	}
 	if write.Key == "" {
 		return kv.Outcome{}, errors.New("the key is empty")
 	}
+	outcome, err := s.tryWrite(ctx, write)
+	// Work that is under way is worth more than history. A creation waits for the compactor instead.
+	if errors.Is(err, kv.ErrFull) && (write.Expect != 0 || write.Essential) && s.Compact(ctx, s.Revision()) == nil {
+		write.Queued = nil
+		return s.tryWrite(ctx, write)
+	}
+	return outcome, err
+}
+
+func (s *Store) tryWrite(ctx context.Context, write kv.Write) (kv.Outcome, error) {
 	var outcome kv.Outcome
-	r, err := s.enqueue(ctx, size, func(c *commit) (err error) {
+	r, err := s.enqueue(ctx, len(write.Key)+len(write.Value), func(c *commit) (err error) {
 		outcome, err = c.compareAndSwap(write)
 		return err
 	})
@@ -77,7 +91,7 @@ func (s *Store) enqueue(ctx context.Context, size int, apply func(*commit) error
 func (s *Store) await(ctx context.Context, r *request) error {
 	select {
 	case <-r.done:
-		return nil
+		return r.refusal
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.Done():
@@ -98,10 +112,14 @@ func (s *Store) runWriter() error {
 		case <-s.Done():
 			return nil
 		}
-		nextDeadline, err := s.commit(batch)
+		nextDeadline, err := s.store(batch)
 		if err != nil {
 			// After a failed sync nobody knows what the disk holds, so no later write may build on it.
 			return fmt.Errorf("writing %s: %w", s.db.Path(), err)
+		}
+		// Refusals wait too: they may rest on a write of this batch.
+		for _, r := range batch {
+			close(r.done)
 		}
 		if nextDeadline.IsZero() {
 			expiry.Stop()
@@ -120,9 +138,38 @@ func (s *Store) gather(first *request) []*request {
 	return batch
 }
 
-// commit applies a batch and any expiry that is due. It returns when the next key expires.
-func (s *Store) commit(batch []*request) (nextDeadline time.Time, err error) {
+// store commits a batch, or as much of it as there is room for. It returns when the next key expires.
+func (s *Store) store(batch []*request) (nextDeadline time.Time, err error) {
+	if err := s.space.provide(); err != nil {
+		return nextDeadline, err
+	}
+	nextDeadline, err = s.commit(batch, true)
+	if !isOutOfRoom(err) {
+		return nextDeadline, err
+	}
+	// Large neighbours are copied with a record, so a commit can need more than the reserve.
+	for errors.Is(err, bolterrors.ErrMaxSizeReached) {
+		if err = s.space.grow(max(s.space.reserve, 1<<20)); err == nil {
+			nextDeadline, err = s.commit(batch, true)
+		}
+	}
+	if !isOutOfRoom(err) {
+		return nextDeadline, err
+	}
+	for _, r := range batch {
+		if _, err := s.commit([]*request{r}, false); isOutOfRoom(err) {
+			r.refusal = errDiskFull
+		} else if err != nil {
+			return nextDeadline, err
+		}
+	}
+	return time.Now().Add(crowdedHistory), nil
+}
+
+// commit applies a batch in one transaction, with or without the expiry that is due.
+func (s *Store) commit(batch []*request, withExpiry bool) (nextDeadline time.Time, err error) {
 	began := time.Now()
+	s.db.MaxSize = int(s.space.allocated)
 	tx, err := s.db.Begin(true)
 	if err != nil {
 		return nextDeadline, err
@@ -134,14 +181,16 @@ func (s *Store) commit(batch []*request) (nextDeadline time.Time, err error) {
 	}
 	// The log only grows at its end, so its pages need no room for inserts.
 	t.log.FillPercent = 0.9
-	c, before := &commit{tables: t}, t.position
+	c, before := &commit{tables: t, budget: s.space.budget(t.swept < t.revision)}, t.position
 	for _, r := range batch {
-		if err := r.apply(c); err != nil {
-			return nextDeadline, err
+		if r.refusal = r.apply(c); r.refusal != nil && !errors.Is(r.refusal, kv.ErrFull) {
+			return nextDeadline, r.refusal
 		}
 	}
-	if nextDeadline, err = c.expire(time.Now()); err != nil {
-		return nextDeadline, err
+	if withExpiry {
+		if nextDeadline, err = c.expire(time.Now()); err != nil {
+			return nextDeadline, err
+		}
 	}
 	if c.position != before {
 		if err := c.meta.Put([]byte(positionKey), c.encode()); err != nil {
@@ -154,11 +203,11 @@ func (s *Store) commit(batch []*request) (nextDeadline time.Time, err error) {
 		s.publish(before.revision+1, c.changed)
 		s.commits.duration.Observe(time.Since(began).Seconds())
 		s.commits.writes.Observe(float64(len(c.changed)))
+		if err := s.db.View(s.space.measure); err != nil {
+			return nextDeadline, err
+		}
 	}
-	// Refusals wait too: they may rest on a write of this batch.
-	for _, r := range batch {
-		close(r.done)
-	}
+	s.space.review(c.swept < c.revision)
 	return nextDeadline, nil
 }
 
@@ -173,6 +222,9 @@ func (c *commit) compareAndSwap(write kv.Write) (kv.Outcome, error) {
 		if write.Expect != 0 || write.Delete {
 			return kv.Outcome{Revision: c.revision}, nil
 		}
+		if err := c.budget.spend(write, nil); err != nil {
+			return kv.Outcome{}, err
+		}
 	} else {
 		current, err := c.record(h.revision)
 		if err != nil {
@@ -180,6 +232,9 @@ func (c *commit) compareAndSwap(write kv.Write) (kv.Outcome, error) {
 		}
 		if write.Expect != current.revision {
 			return kv.Outcome{Revision: c.revision, Current: current.entry()}, nil
+		}
+		if err := c.budget.spend(write, &current); err != nil {
+			return kv.Outcome{}, err
 		}
 		if current.expires != 0 {
 			if err := c.expiry.Delete(current.expiryKey()); err != nil {
@@ -225,7 +280,9 @@ func (c *commit) expire(now time.Time) (time.Time, error) {
 		if err != nil {
 			return time.Time{}, err
 		}
-		if _, err := c.compareAndSwap(kv.Write{Key: string(r.key), Delete: true, Expect: r.revision}); err != nil {
+		if _, err := c.compareAndSwap(kv.Write{Key: string(r.key), Delete: true, Expect: r.revision}); errors.Is(err, kv.ErrFull) {
+			return now.Add(crowdedHistory), nil
+		} else if err != nil {
 			return time.Time{}, err
 		}
 	}

@@ -5,6 +5,7 @@ package etcdclient
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -14,6 +15,8 @@ import (
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/feature"
 
@@ -131,6 +134,11 @@ func etcdError(err error) error {
 		return rpctypes.ErrFutureRev
 	case errors.Is(err, kv.ErrTooLarge):
 		return rpctypes.ErrRequestTooLarge
+	case errors.Is(err, kv.ErrFull):
+		// The registry passes a status on to the client as it is.
+		return &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
+		}}
 	}
 	return err
 }

@@ -15,6 +15,8 @@ var (
 	ErrFutureRevision = errors.New("the revision lies in the future")
 	// ErrTooLarge reports a write above the size limit. Nothing was written.
 	ErrTooLarge = errors.New("the value is too large")
+	// ErrFull reports a write for which there is no room. Nothing was written.
+	ErrFull = errors.New("Sluice's storage is full") //nolint:staticcheck,revive // It starts with a name.
 )
 
 // Store has one revision counter, which each successful write advances by one.
@@ -54,6 +56,14 @@ type Entry struct {
 	Revision       int64
 }
 
+// Item is a live key, as a backup holds it. It has no revision, because a restore gives it a new one.
+type Item struct {
+	Key   string
+	Value []byte
+	// Expires is in Unix milliseconds, or 0.
+	Expires int64
+}
+
 // Query selects entries as they were at one revision.
 type Query struct {
 	Range
@@ -83,6 +93,8 @@ type Write struct {
 	Expect int64
 	// Expires, unless zero, is when the key is deleted if it has not been written again.
 	Expires time.Time
+	// Essential lets a write in above the size quota.
+	Essential bool
 	// Queued, unless nil, is called once the write has its place: any write that starts later
 	// gets a later revision.
 	Queued func()
@@ -104,6 +116,8 @@ type Watch struct {
 	After int64
 	// Progress asks for a batch without events at intervals.
 	Progress bool
+	// KeepsHistory holds compaction back until the watch has read what concerns it.
+	KeepsHistory bool
 }
 
 // Event is one change. For a deletion, Entry has only its key and revision.
