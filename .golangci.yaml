@@ -24,7 +24,8 @@ linters:
           deny:
             - {pkg: sluice.dev/sluice/master, desc: only the command line imports master}
         shared:
-          files: ["${base-path}/internal/**"]
+          # The commands that repair a database are no part, and work on its files.
+          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/database/**"]
           deny:
             - {pkg: sluice.dev/sluice/apiserver, desc: what the parts share depends on none of them}
             - {pkg: sluice.dev/sluice/controllers, desc: what the parts share depends on none of them}

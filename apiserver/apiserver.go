@@ -57,6 +57,8 @@ type Config struct {
 	Settings *config.Settings
 	Store    *storage.Store
 	Listener net.Listener
+	// EventLifetime is how long a standalone server keeps an Event after its last write, or 0 for an hour.
+	EventLifetime time.Duration
 
 	// Serving is a standalone server's certificate.
 	Serving dynamiccertificates.CertKeyContentProvider
@@ -203,6 +205,7 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 			return err
 		}
 	}
+	s.installBackups(c.Store, config.Authorization.Authorizer)
 	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
 	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
 	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)

@@ -108,7 +108,7 @@ func (s *Server) Open() { s.attached.open.Store(true) }
 // Versions is what an attached server asks the host to pass on.
 func (s *Server) Versions() []schema.GroupVersion {
 	installed := s.generic.Handler.GoRestfulContainer.RegisteredWebServices()
-	var paths []string
+	paths := s.generic.Handler.NonGoRestfulMux.ListedPaths()
 	for _, service := range installed {
 		paths = append(paths, service.RootPath())
 	}

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -82,7 +83,7 @@ func newResources(
 	if c.Host == nil {
 		add(registry.New(backend, resourcequota.Shape(), resourcequota.Rules(c.warnOfLimits)))
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
-		add(registry.New(backend, event.Shape(eventLifetime), event.Rules()))
+		add(registry.New(backend, event.Shape(cmp.Or(c.EventLifetime, eventLifetime)), event.Rules()))
 		addCapacityResources(backend, add)
 	}
 	return resources, err

@@ -61,6 +61,7 @@ rules:
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
   - v1.quota.openshift.io
+  - v1alpha1.sluice.dev
   resources:
   - apiservices
   verbs:

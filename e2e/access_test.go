@@ -43,6 +43,8 @@ func memberVerbs() map[string]string {
 		"clusterresourcequotas.quota.openshift.io":        nothing,
 		"clusterresourcequotas.quota.openshift.io/status": nothing,
 
+		"backups.sluice.dev": nothing,
+
 		"selfsubjectaccessreviews.authorization.k8s.io": "create",
 		"selfsubjectrulesreviews.authorization.k8s.io":  "create",
 		"selfsubjectreviews.authentication.k8s.io":      "create",

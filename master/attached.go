@@ -50,6 +50,7 @@ func (m *Master) attachedParts() []part {
 		{"manifests", m.applyManifests},
 		{"API registration", m.runRegistration},
 		{"leader", m.runTerms},
+		{"backups", m.runBackups},
 	}
 }
 

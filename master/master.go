@@ -72,6 +72,7 @@ func (m *Master) standaloneParts() []part {
 		{"API server", m.runAPIServer},
 		{"manifests", m.applyManifests},
 		{"leader", m.runLeader},
+		{"backups", m.runBackups},
 	}
 }
 
@@ -87,11 +88,6 @@ func (m *Master) Kubeconfig() string {
 		return m.config.host.kubeconfig
 	}
 	return filepath.Join(m.config.dataDir, "admin.kubeconfig")
-}
-
-func (m *Master) runStorage(context.Context) (_ runFunc, err error) {
-	m.store, err = storage.Open(m.config.dataDir)
-	return m.store.Run, err
 }
 
 func (m *Master) registerMetrics(context.Context) (_ runFunc, err error) {
@@ -112,7 +108,8 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 	m.address = listener.Addr().(*net.TCPAddr).AddrPort()
 	config := apiserver.Config{
 		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics, Store: m.store, Listener: listener,
-		Audit: m.config.audit,
+		Audit:         m.config.audit,
+		EventLifetime: m.config.storage.EventTTL,
 	}
 	if m.host != nil {
 		m.delegate(ctx, &config)

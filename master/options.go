@@ -44,6 +44,7 @@ type Options struct {
 	Quotas       QuotaOptions
 	Host         HostOptions
 	Audit        AuditOptions
+	Storage      StorageOptions
 }
 
 // SettingsOptions names a Configuration file, and has what wins over it.
@@ -84,8 +85,9 @@ func NewOptions() *Options {
 	return &Options{
 		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
-		Quotas: QuotaOptions(config.DefaultQuotas()),
-		Audit:  defaultAuditOptions(),
+		Quotas:  QuotaOptions(config.DefaultQuotas()),
+		Audit:   defaultAuditOptions(),
+		Storage: defaultStorageOptions(),
 	}
 }
 
@@ -116,6 +118,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	(*config.Quotas)(&o.Quotas).AddFlags(flags)
 	o.Host.addFlags(flags)
 	o.Audit.addFlags(flags)
+	o.Storage.addFlags(flags)
 }
 
 // Config is Options that have been checked, with the files that they name read.
@@ -130,6 +133,7 @@ type Config struct {
 	rateLimiter config.RateLimiter
 	quotas      config.Quotas
 	warnings    config.Warnings
+	storage     StorageOptions
 	// plugins names those that are on, of the built-in ones and extraPlugins.
 	plugins      []string
 	extraPlugins []plugin.Registration
@@ -149,6 +153,9 @@ func (o *Options) Config() (_ *Config, err error) {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
 	if c.host, err = o.Host.config(); err != nil {
+		return nil, err
+	}
+	if c.storage, err = o.Storage.complete(c.dataDir, c.host != nil); err != nil {
 		return nil, err
 	}
 	ip, err := c.host.bindAddress(o.BindAddress)

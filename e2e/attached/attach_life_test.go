@@ -199,7 +199,7 @@ func givesWay(c *cluster, config string) {
 	require.Error(c.t, earlier.Wait())
 	require.Contains(c.t, earlier.Output(), "another Sluice, which started at")
 	c.awaitLogged("export KUBECONFIG=")
-	require.Equal(c.t, "v1beta1.kueue.x-k8s.io v1beta2.kueue.x-k8s.io",
+	require.Equal(c.t, "v1.quota.openshift.io v1alpha1.sluice.dev v1beta1.kueue.x-k8s.io v1beta2.kueue.x-k8s.io",
 		c.Kubectl("get", "apiservices", "--selector", "app.kubernetes.io/name=sluice", "-o", "jsonpath={.items[*].metadata.name}"))
 }
 

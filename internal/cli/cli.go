@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"sluice.dev/sluice/internal/cli/database"
 	"sluice.dev/sluice/internal/cli/migrate"
 	"sluice.dev/sluice/internal/cli/uninstall"
 	"sluice.dev/sluice/internal/cli/user"
@@ -26,6 +27,7 @@ func Main() int {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
 	root.AddCommand(newServeCommand(), newConfigCommand(), user.NewCommand(), migrate.NewCommand(), uninstall.NewCommand(), newVersionCommand())
+	root.AddCommand(database.NewCommands()...)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
 		return 1

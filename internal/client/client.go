@@ -4,6 +4,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"net/http"
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,6 +44,12 @@ type Client interface {
 // IsRefusal reports whether a write's error proves that nothing was stored. A timeout proves nothing.
 func IsRefusal(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
+
+// IsFull reports a write that the store has no room for. It was not stored, and may succeed later.
+func IsFull(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && status.Status().Code == http.StatusInsufficientStorage
 }
 
 // Feed is the history of all objects but Events, in revision order across kinds.

@@ -153,8 +153,8 @@ func (r *Recorder) writeAll(ctx context.Context, batch []occurrence) {
 		}
 		group.Go(func() {
 			for _, o := range share {
-				// A namespace that is going, or gone, takes no Events.
-				if err := r.write(ctx, o); err != nil && ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+				// A namespace that is going, or gone, takes no Events. Nor does a full store, which says so itself.
+				if err := r.write(ctx, o); err != nil && ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !client.IsFull(err) {
 					klog.FromContext(ctx).Error(err, "Could not store an Event", "object", klog.KRef(o.object.Namespace, o.object.Name), "reason", o.Reason)
 				}
 			}

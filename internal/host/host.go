@@ -14,6 +14,7 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 const (
@@ -57,7 +58,9 @@ func ServerLabels() map[string]string {
 }
 
 // GroupVersions is all that Sluice may register with the host, each group's preferred version first.
-func GroupVersions() []schema.GroupVersion { return append(kueueVersions(), quotav1.GroupVersion) }
+func GroupVersions() []schema.GroupVersion {
+	return append(kueueVersions(), quotav1.GroupVersion, v1alpha1.GroupVersion())
+}
 
 func kueueVersions() []schema.GroupVersion {
 	return []schema.GroupVersion{kueue.GroupVersion, kueuev1beta1.GroupVersion, visibility.SchemeGroupVersion, visibilityv1beta1.SchemeGroupVersion}

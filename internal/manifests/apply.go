@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/internal/client"
 )
 
 const fieldManager = "sluice-manifests"
@@ -59,7 +61,13 @@ func Apply(ctx context.Context, config, host *rest.Config, manifests []Manifest)
 		return err
 	}
 	for _, t := range targets {
-		if err := t.apply(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("manifest", t.Source)), nil); err != nil {
+		log := klog.FromContext(ctx).WithValues("manifest", t.Source)
+		err := t.apply(klog.NewContext(ctx, log), nil)
+		// Only a server that starts can have objects deleted.
+		if client.IsFull(err) {
+			log.Error(err, "Skipped this manifest and those after it, until the next start")
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

@@ -23,6 +23,7 @@ rules:
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
   - v1.quota.openshift.io
+  - v1alpha1.sluice.dev
   resources:
   - apiservices
   verbs:
@@ -516,6 +517,7 @@ rules:
   - v1beta2.visibility.kueue.x-k8s.io
   - v1beta1.visibility.kueue.x-k8s.io
   - v1.quota.openshift.io
+  - v1alpha1.sluice.dev
   resources:
   - apiservices
   verbs:

@@ -1,0 +1,126 @@
+// Package database has the commands that back up, restore and repair what Sluice stores.
+package database
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/master"
+	"sluice.dev/sluice/storage"
+)
+
+// NewCommands returns backup, restore and db.
+func NewCommands() []*cobra.Command {
+	db := &cobra.Command{
+		Use: "db", Short: "Check or shrink the database of a stopped server",
+		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	db.AddCommand(newCheckCommand(), newDefragCommand())
+	return []*cobra.Command{newBackupCommand(), newRestoreCommand(), db}
+}
+
+// withDataDir gives a command the flag of `sluice serve`, and runs it with that flag's value.
+func withDataDir(command *cobra.Command, run func(out io.Writer, dir string, args []string) error) *cobra.Command {
+	dir := command.Flags().String("data-dir", master.NewOptions().DataDir, "The server's data directory. The server must be stopped.")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *dir == "" {
+			return errors.New("--data-dir is empty")
+		}
+		return run(command.OutOrStdout(), *dir, args)
+	}
+	return command
+}
+
+func newRestoreCommand() *cobra.Command {
+	return withDataDir(&cobra.Command{
+		Use:   "restore FILE",
+		Short: "Replace the database of a stopped server with a backup",
+		Long: "Replace the database of a stopped server with a backup, which is verified first.\n" +
+			"The former database is kept aside. Its certificate authority and its users stay in force, if they can be read.",
+		Args: cobra.ExactArgs(1),
+	}, func(out io.Writer, dir string, args []string) error {
+		restored, err := storage.Restore(args[0], dir)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "Restored %s into %s, which is now at revision %d.\n", describe(restored.Backup), dir, restored.Revision)
+		if restored.Aside != "" {
+			fmt.Fprintf(out, "The former database is %s.\n", restored.Aside)
+		}
+		if restored.KeptIdentity {
+			fmt.Fprintln(out, "Its certificate authority and its users stay in force.")
+		} else {
+			fmt.Fprintln(out, "The certificate authority and the users are the backup's, because no later ones could be read.\n"+
+				"Anybody who was removed since the backup is back: see `sluice user list`.")
+		}
+		return nil
+	})
+}
+
+func newCheckCommand() *cobra.Command {
+	command := withDataDir(&cobra.Command{
+		Use:   "check [BACKUP]",
+		Short: "Verify the database of a stopped server, or a backup",
+		Args:  cobra.MaximumNArgs(1),
+	}, func(out io.Writer, dir string, args []string) error {
+		if len(args) == 1 {
+			return checkBackup(out, args[0])
+		}
+		report, err := storage.Check(dir)
+		if err != nil {
+			return err
+		}
+		if report.LostMeta {
+			return fmt.Errorf("%s has an unreadable meta page, so its last commit may be lost; all through revision %d is whole, and a start goes on from there",
+				report.Path, report.Revision)
+		}
+		fmt.Fprintf(out, "%s is whole: format version %d, %d keys at revision %d, %s of %s in use.\n",
+			report.Path, report.Format, report.Keys, report.Revision, size(report.Used), size(report.Size))
+		return nil
+	})
+	command.PreRunE = func(command *cobra.Command, args []string) error {
+		if len(args) == 1 && command.Flags().Changed("data-dir") {
+			return errors.New("name a backup or --data-dir, not both")
+		}
+		return nil
+	}
+	return command
+}
+
+func checkBackup(out io.Writer, path string) error {
+	info, err := storage.CheckBackup(path)
+	if err == nil {
+		fmt.Fprintf(out, "%s is whole: %s.\n", path, describe(info))
+	}
+	return err
+}
+
+func newDefragCommand() *cobra.Command {
+	return withDataDir(&cobra.Command{
+		Use:   "defrag",
+		Short: "Give the free pages of a stopped server's database back to the disk",
+		Long:  "Give the free pages of a stopped server's database back to the disk. It needs room for a copy of the pages in use.",
+		Args:  cobra.NoArgs,
+	}, func(out io.Writer, dir string, _ []string) error {
+		before, after, err := storage.Defragment(dir)
+		if err != nil {
+			return err
+		}
+		if before.LostMeta {
+			fmt.Fprintln(out, "A meta page was unreadable, so the last commit may be lost.")
+		}
+		fmt.Fprintf(out, "%s went from %s to %s.\n", after.Path, size(before.Size), size(after.Size))
+		return nil
+	})
+}
+
+func describe(backup storage.BackupInfo) string {
+	return fmt.Sprintf("%d keys of revision %d, taken %s", backup.Keys, backup.Revision, backup.Taken.UTC().Format(time.RFC3339))
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
