@@ -46,6 +46,14 @@ verify-generated: bin/openapi-gen bin/crdschema bin/exported
 	go mod tidy -diff
 	go mod tidy -C hack/tools -diff
 
+KILLS ?= 1000
+CHURN ?= 30m
+SEED ?= $(shell date +%s)
+
+.PHONY: soak
+soak:
+	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'TestFaults|TestChurn' -kills $(KILLS) -churn $(CHURN) -seed $(SEED)
+
 bench: lab
 	go run ./e2e/probe load -n 3000
 	go run ./e2e/probe jobs -n 1000
