@@ -1,0 +1,57 @@
+# What a new fixture is made from. It needs an object of each kind that a standalone server stores.
+apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {tenant: a}, annotations: {note: "größer, 大きい"}}}
+- apiVersion: v1
+  kind: Event
+  metadata: {name: noted, namespace: team}
+  involvedObject: {kind: LocalQueue, namespace: team, name: queue}
+  message: Noted
+- {apiVersion: v1, kind: ResourceQuota, metadata: {name: quota, namespace: team}, spec: {hard: {count/workloads.kueue.x-k8s.io: "10"}}}
+- apiVersion: quota.openshift.io/v1
+  kind: ClusterResourceQuota
+  metadata: {name: a}
+  spec: {selector: {labels: {matchLabels: {tenant: a}}}, quota: {hard: {count/localqueues.kueue.x-k8s.io: "10"}}}
+- apiVersion: v1
+  kind: Node
+  metadata: {name: node, labels: {zone: a}}
+  status: {capacity: {cpu: "8", memory: 8Gi, pods: "10"}, allocatable: {cpu: "8", memory: 8Gi, pods: "10"}}
+- {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: disk.example.com}, spec: {attachRequired: true}}
+- apiVersion: storage.k8s.io/v1
+  kind: CSINode
+  metadata: {name: node}
+  spec: {drivers: [{name: disk.example.com, nodeID: node, allocatable: {count: 2}}]}
+- {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: disk}, provisioner: disk.example.com}
+- apiVersion: v1
+  kind: PersistentVolume
+  metadata: {name: volume}
+  spec: {storageClassName: disk, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, csi: {driver: disk.example.com, volumeHandle: one}}
+- apiVersion: v1
+  kind: PersistentVolumeClaim
+  metadata: {name: claim, namespace: team}
+  spec: {storageClassName: disk, accessModes: [ReadWriteOnce], volumeName: volume, resources: {requests: {storage: 1Gi}}}
+- apiVersion: storage.k8s.io/v1
+  kind: VolumeAttachment
+  metadata: {name: attachment}
+  spec: {attacher: disk.example.com, nodeName: node, source: {persistentVolumeName: volume}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: flavor}, spec: {nodeLabels: {zone: a}}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: {name: cohort}, spec: {parentName: root}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: AdmissionCheck, metadata: {name: check}, spec: {controllerName: example.com/check}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: high}, value: 100}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: ClusterQueue
+  metadata: {name: queue}
+  spec:
+    cohortName: cohort
+    namespaceSelector: {}
+    resourceGroups: [{coveredResources: [cpu], flavors: [{name: flavor, resources: [{name: cpu, nominalQuota: 2}]}]}]
+- {apiVersion: kueue.x-k8s.io/v1beta1, kind: LocalQueue, metadata: {name: queue, namespace: team}, spec: {clusterQueue: queue}}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: Workload
+  metadata: {name: admitted, namespace: team}
+  spec: {queueName: queue, podSets: [{template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1500m}}}]}}}]}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: Workload
+  metadata: {name: waiting, namespace: team}
+  spec: {queueName: queue, podSets: [{template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1500m}}}]}}}]}
