@@ -118,6 +118,16 @@ func TestMemberRunsWorkAndCannotAdmitIt(t *testing.T) {
 	assert.Contains(t, patchStatus("full", "strategic", `{"status":{"conditions":[`+condition("Finished", "False", "Again")+`]}}`), "status.conditions[Finished]: Forbidden")
 	assert.Contains(t, ada.Kubectl("describe", "workload", "first"), "Preempted")
 
+	// The victim of a member's Workload may be none of their business.
+	s.Kubectl("create", "namespace", "other")
+	s.Apply(manifest("LocalQueue", "name: q, namespace: other", "clusterQueue: q"))
+	s.addUser("bo", "--namespace=other", "--priority-class=top").Apply(ranked("rival", "priority: 99"+of("top")))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		events, _, _ := s.Try("", "get", "events", "--namespace=other", "--as=bo")
+		assert.Contains(c, events, "Preempted workload of another namespace")
+		assert.NotContains(c, events, "first")
+	}, patience, poll)
+
 	assert.Regexp(t, `Username +ada\n`, ada.Kubectl("auth", "whoami"))
 	assert.Equal(t, "yes\n", ada.Kubectl("auth", "can-i", "create", "workloads"))
 	assert.Equal(t, "yes\n", s.Kubectl("auth", "can-i", "--as=ada", "watch", "localqueues.kueue.x-k8s.io"))

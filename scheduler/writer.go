@@ -106,8 +106,13 @@ func (w *writer) announce(ctx context.Context, write *decision.Write) {
 			ptr.Deref(write.Preemptor.Spec.Priority, 0), ptr.Deref(stored.Spec.Priority, 0))
 		record(stored, "EvictedDueTo"+kueue.WorkloadEvictedByPreemption, preempted.Message)
 		record(stored, kueue.WorkloadPreempted, preempted.Message+priorities)
+		// Whoever reads the preemptor's Events may have no access to the victim's namespace.
+		victim := "of another namespace"
+		if stored.Namespace == write.Preemptor.Namespace {
+			victim = klog.KObj(stored).String()
+		}
 		record(write.Preemptor, "PreemptedWorkload",
-			fmt.Sprintf("Preempted workload %s (UID: %s) in ClusterQueue %s%s", klog.KObj(stored), stored.UID, stored.Status.Admission.ClusterQueue, priorities))
+			fmt.Sprintf("Preempted workload %s (UID: %s) in ClusterQueue %s%s", victim, stored.UID, stored.Status.Admission.ClusterQueue, priorities))
 	}
 }
 
