@@ -199,6 +199,21 @@ func TestAMigratedJobGetsItsMarks(t *testing.T) {
 	assert.Equal(t, stamp, w.job().Annotations[workload.QueuedAtAnnotation])
 }
 
+func TestAJobMigratedInTheMiddleOfAnEvictionIsRestored(t *testing.T) {
+	for _, suspended := range []bool{false, true} {
+		w := running(t)
+		w.job().Annotations = map[string]string{"kueue.x-k8s.io/job-min-parallelism": "2"}
+		w.job().Spec.Suspend = &suspended
+		w.evict()
+		w.Lead()
+		w.job().Status.Active = 0
+		w.Lead()
+		assert.Equal(t, waiting(t).job().Spec, w.job().Spec, "suspended: %t", suspended)
+		assert.Nil(t, jobs.RecordOn(w.Job))
+		assert.Nil(t, w.workload().Status.Admission)
+	}
+}
+
 func TestAnEditBeforeTheStartCostsTheReservation(t *testing.T) {
 	w := waiting(t)
 	w.admit("spot")

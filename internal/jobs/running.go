@@ -23,10 +23,13 @@ func mark(s situation) (plan, bool) {
 	if s.w == nil {
 		return plan{}, false
 	}
-	vouch := s.Started && s.record == nil && isAdmitted(s.w)
+	vouch := s.record == nil && isAdmitted(s.w)
+	// Kueue may have suspended it for an eviction, and not got to restoring it.
+	halfStopped := stampOf(s.Lead) == "" && stampOf(s.w) != "" && workload.Is(s.w, kueue.WorkloadEvicted)
 	var edits []Edit
 	for _, object := range s.objects {
-		needsStamp, needsRecord := stampOf(object) == "" && stampOf(s.w) != "", vouch && !s.adapter.Held(object)
+		needsStamp := stampOf(object) == "" && stampOf(s.w) != ""
+		needsRecord := vouch && (halfStopped || s.Started && !s.adapter.Held(object))
 		if !needsStamp && !needsRecord {
 			continue
 		}
