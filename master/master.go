@@ -260,7 +260,7 @@ func (t *term) runJobs(ctx context.Context) (runFunc, error) {
 func (t *term) runScheduler(context.Context) (runFunc, error) {
 	t.scheduler = scheduler.New(scheduler.Config{
 		Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Attempted: t.metrics.Attempted,
-		Plugins: t.plugins, ExtraPlugins: t.extraPlugins, Quotas: t.quotas,
+		Plugins: t.plugins, ExtraPlugins: t.extraPlugins, Quotas: t.quotas, Host: t.host,
 	})
 	return t.scheduler.Run, t.scheduler.Err()
 }

@@ -2,9 +2,22 @@ package scheduler
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/nodefit"
 	"sluice.dev/sluice/scheduler/internal/plugins/tenantquota"
 	"sluice.dev/sluice/scheduler/plugin"
 )
@@ -13,6 +26,11 @@ import (
 func (c Config) table() []plugin.Registration {
 	builtIn := []plugin.Registration{
 		tenantquota.Registration(c.Quotas),
+	}
+	// addPlugins logs the warning.
+	forNodes, _ := nodefit.Plugins(os.Getenv)
+	for _, p := range forNodes {
+		builtIn = append(builtIn, plugin.Registration{Name: p.Name, New: func(plugin.Handle) (plugin.Plugin, error) { return p, nil }})
 	}
 	return slices.Concat(builtIn, c.ExtraPlugins)
 }
@@ -53,14 +71,72 @@ func SelectPlugins(patterns []string, extra []plugin.Registration) ([]string, er
 	}), nil
 }
 
+// remark is a line for the log.
+type remark struct {
+	message string
+	details []any
+}
+
+func (s *Scheduler) remark(message string, details ...any) {
+	s.remarks = append(s.remarks, remark{message, details})
+}
+
 func (s *Scheduler) addPlugins(c Config) error {
+	if _, warning := nodefit.Plugins(os.Getenv); warning != nil {
+		s.remark("Volume limits keep their defaults", "reason", warning)
+	}
 	for _, r := range c.table() {
 		if !slices.Contains(c.Plugins, r.Name) {
-			continue
-		}
-		if err := s.state.AddPlugin(r, func(step func()) { s.inbox.put(step) }); err != nil {
+			s.remark("Plugin is turned off", "plugin", r.Name)
+		} else if err := s.addPlugin(r, c.Cache); err != nil {
 			return fmt.Errorf("plugin %s: %w", r.Name, err)
 		}
 	}
 	return nil
+}
+
+func (s *Scheduler) addPlugin(r plugin.Registration, cache *client.Cache) error {
+	var fromHost []schema.GroupVersionResource
+	for _, example := range r.Reads {
+		kind, err := kindOf(example)
+		if err != nil {
+			return err
+		}
+		switch resource, _ := meta.UnsafeGuessKindToResource(kind); {
+		case cache.Has(kind.GroupKind()), cache.Mirrors(example):
+		case s.feeds != nil && s.feeds.offers(resource):
+			fromHost = append(fromHost, resource)
+		default:
+			s.remark("Plugin is skipped", "plugin", r.Name, "reason", "the scheduler has no "+resource.GroupResource().String()+" to show it")
+			return nil
+		}
+	}
+	made, err := s.state.AddPlugin(r, func(step func()) { s.inbox.put(step) })
+	if err != nil || s.feeds == nil {
+		return err
+	}
+	switch made := made.(type) {
+	case nodefit.Plugin:
+		s.feeds.forNodeFit.Insert(made.Reads...)
+	case plugin.NodeFilter:
+		s.feeds.forNodeFit.Insert(fromHost...).Insert(nodesResource(), podsResource())
+	}
+	if _, ok := made.(plugin.WorkloadFilter); ok {
+		s.feeds.always.Insert(fromHost...)
+	}
+	return nil
+}
+
+// kindOf knows the types in which the scheduler could have objects.
+func kindOf(example plugin.Object) (schema.GroupVersionKind, error) {
+	scheme := runtime.NewScheme()
+	adders := runtime.NewSchemeBuilder(corev1.AddToScheme, nodev1.AddToScheme, schedulingv1.AddToScheme, storagev1.AddToScheme, kueue.AddToScheme, quotav1.AddToScheme)
+	if err := adders.AddToScheme(scheme); err != nil {
+		return schema.GroupVersionKind{}, err
+	}
+	kinds, _, err := scheme.ObjectKinds(example)
+	if err != nil {
+		return schema.GroupVersionKind{}, fmt.Errorf("it reads %T, which the scheduler never has: %w", example, err)
+	}
+	return kinds[0], nil
 }

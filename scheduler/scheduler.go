@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/scheduler/internal/decision"
@@ -37,10 +39,14 @@ type Scheduler struct {
 	writer    *writer
 	attempted func(admitted bool, took time.Duration)
 	broken    error
+	// remarks on the plugins are logged when it runs.
+	remarks []remark
 	// inbox is how other goroutines reach what the loop owns, which is all the fields after it.
 	inbox     *mailbox[func()]
 	state     *decision.State
 	listeners []func(client.Key)
+	// feeds is nil without a host, since the cache then has all that there is.
+	feeds *feeds
 	// busy counts the new objects and the decisions since the last batch of explanations.
 	busy int
 }
@@ -52,6 +58,8 @@ type Config struct {
 	Cache    *client.Cache
 	Events   *events.Recorder
 	Quotas   *keeper.Keeper
+	// Host is nil when Sluice stands alone.
+	Host *host.Host
 	// Attempted, unless nil, hears of each decision that tried a Workload. It must not block.
 	Attempted func(admitted bool, took time.Duration)
 	// ExtraPlugins come after the built-in ones. Plugins is the result of SelectPlugins.
@@ -63,6 +71,9 @@ type Config struct {
 // decision already sees every stored reservation.
 func New(c Config) *Scheduler {
 	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState(c.Settings), attempted: c.Attempted}
+	if c.Host != nil {
+		s.feeds = newFeeds(c.Host.Client, s.state, s.inbox)
+	}
 	s.broken = s.addPlugins(c)
 	s.writer = newWriter(c.Client, c.Events, func(write *decision.Write, failure decision.Failure) {
 		s.inbox.put(func() { s.state.Failed(write, failure, time.Now()) })
@@ -95,6 +106,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
 	background.Go(func() { s.writer.run(ctx) })
+	for _, r := range s.remarks {
+		klog.FromContext(ctx).Info(r.message, r.details...)
+	}
 
 	var explainDue, decideDue <-chan time.Time
 	for {
@@ -109,6 +123,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		}
 		for _, step := range s.inbox.take() {
 			step()
+		}
+		if s.feeds != nil && !s.feeds.adjust(ctx, &background) {
+			continue
 		}
 		now := time.Now()
 		decided := s.state.Decide(now)

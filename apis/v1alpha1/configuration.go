@@ -9,4 +9,12 @@ const APIVersion = "sluice.dev/v1alpha1"
 // Configuration is the file that --config names. It has all the fields of Kueue's.
 type Configuration struct {
 	kueueconfig.Configuration `json:",inline"`
+
+	NodeFit NodeFit `json:"nodeFit,omitzero"`
+}
+
+// NodeFit is about admitting only what fits on nodes.
+type NodeFit struct {
+	// ByDefault turns it on for the flavors that lack NodeFitAnnotation.
+	ByDefault bool `json:"byDefault"`
 }

@@ -228,7 +228,7 @@ func TestEverySettingIsKeptOrWarnedOf(t *testing.T) {
 		Funcs(func(b *bool, _ randfill.Continue) { *b = true }, func(s *string, _ randfill.Continue) { *s = "x" }).Fill(&file)
 	var given, kept map[string]any
 	require.NoError(t, convert(file, &given))
-	require.NoError(t, yaml.Unmarshal([]byte(printed(t, newSettings(&file.Configuration))), &kept))
+	require.NoError(t, yaml.Unmarshal([]byte(printed(t, newSettings(&file))), &kept))
 	warned := map[string]bool{}
 	for _, warning := range unusedIn(given) {
 		warned[warning.Setting] = true

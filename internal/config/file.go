@@ -20,8 +20,8 @@ const (
 	kueueV1beta2 = "config.kueue.x-k8s.io/v1beta2"
 )
 
-// readFile returns a Configuration of any version in the form of v1beta2.
-func readFile(path string) (*kueueconfig.Configuration, Warnings, error) {
+// readFile returns a Configuration of any version in Sluice's form.
+func readFile(path string) (*v1alpha1.Configuration, Warnings, error) {
 	documents, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, nil, err
@@ -40,24 +40,24 @@ func readFile(path string) (*kueueconfig.Configuration, Warnings, error) {
 	return file, unusedIn(document), nil
 }
 
-func decode(document map[string]any) (*kueueconfig.Configuration, field.ErrorList) {
+func decode(document map[string]any) (*v1alpha1.Configuration, field.ErrorList) {
 	if document["kind"] != kind {
 		return nil, field.ErrorList{notOneOf(field.NewPath("kind"), document["kind"], kind)}
 	}
 	switch document["apiVersion"] {
 	case v1alpha1.APIVersion:
-		file, errs := decodeAs[v1alpha1.Configuration](document)
-		return &file.Configuration, errs
+		return decodeAs[v1alpha1.Configuration](document)
 	case kueueV1beta2:
-		return decodeAs[kueueconfig.Configuration](document)
+		file, errs := decodeAs[kueueconfig.Configuration](document)
+		return &v1alpha1.Configuration{Configuration: *file}, errs
 	case kueueV1beta1:
 		old, errs := decodeAs[kueueconfigv1beta1.Configuration](document)
 		// Its defaults are not those of v1beta2, so they go in first.
 		namespace, selector, integrations := old.Namespace, old.ManagedJobsNamespaceSelector, old.Integrations.DeepCopy()
 		kueueconfigv1beta1.SetDefaults_Configuration(old)
 		old.Namespace, old.ManagedJobsNamespaceSelector, old.Integrations = namespace, selector, integrations
-		file := new(kueueconfig.Configuration)
-		if err := old.ConvertTo(file); err != nil {
+		file := new(v1alpha1.Configuration)
+		if err := old.ConvertTo(&file.Configuration); err != nil {
 			errs = append(errs, field.InternalError(nil, err))
 		}
 		return file, errs

@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/utils/ptr"
-	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
+
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 // defaultProfilingAddress is on loopback because profiles are served to anyone who asks.
@@ -39,7 +40,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 
 // Load returns the effective settings, and what was asked for in vain.
 func (o Options) Load() (_ *Settings, warnings Warnings, err error) {
-	file := new(kueueconfig.Configuration)
+	file := new(v1alpha1.Configuration)
 	if o.File != "" {
 		if file, warnings, err = readFile(o.File); err != nil {
 			return nil, nil, fmt.Errorf("--config: %w", err)

@@ -24,17 +24,18 @@ type Settings struct {
 }
 
 // Default is the settings without a file or flags.
-func Default() *Settings { return newSettings(new(kueueconfig.Configuration)) }
+func Default() *Settings { return newSettings(new(v1alpha1.Configuration)) }
 
 // newSettings fills in the defaults, and keeps what Sluice acts on. The table in unused.go names the rest.
-func newSettings(file *kueueconfig.Configuration) *Settings {
+func newSettings(file *v1alpha1.Configuration) *Settings {
 	// Kueue's defaults for these name its own namespace, and leave Pods out.
-	namespace, selector, integrations := file.Namespace, file.ManagedJobsNamespaceSelector, integrationsOf(file)
-	kueueconfig.SetDefaults_Configuration(file)
+	namespace, selector, integrations := file.Namespace, file.ManagedJobsNamespaceSelector, integrationsOf(&file.Configuration)
+	kueueconfig.SetDefaults_Configuration(&file.Configuration)
 	s := &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
 	s.Namespace, s.ManagedJobsNamespaceSelector, s.Integrations = namespace, selector, integrations
 	s.ManageJobsWithoutQueueName = file.ManageJobsWithoutQueueName
+	s.NodeFit = file.NodeFit
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
 	// Kueue has this default only in v1beta1.

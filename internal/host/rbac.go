@@ -44,6 +44,10 @@ func clusterRules() []rbacv1.PolicyRule {
 		rule("node.k8s.io", of("runtimeclasses"), of("list", "watch")),
 		rule("scheduling.k8s.io", of("priorityclasses"), read),
 
+		// Node fit, which also reads Pods and claims.
+		rule("", of("nodes", "persistentvolumes"), of("list", "watch")),
+		rule("storage.k8s.io", of("csidrivers", "csinodes", "storageclasses", "volumeattachments"), of("list", "watch")),
+
 		rule("", of("events"), of("get", "create", "update")),
 
 		// Tenant quotas. Other kinds are counted with countingRole.

@@ -25,8 +25,8 @@ func ChecksOf(queue *kueue.ClusterQueue) []kueue.AdmissionCheckStrategyRule {
 	return ptr.Deref(queue.Spec.AdmissionChecksStrategy, kueue.AdmissionChecksStrategy{}).AdmissionChecks
 }
 
-// requiredChecks is those on any flavor of the admission. Before there is one, it is those on all flavors.
-func requiredChecks(admission *kueue.Admission, queue *kueue.ClusterQueue) (names []kueue.AdmissionCheckReference) {
+// RequiredChecks is those on any flavor of the admission. Before there is one, it is those on all flavors.
+func RequiredChecks(admission *kueue.Admission, queue *kueue.ClusterQueue) (names []kueue.AdmissionCheckReference) {
 	for _, rule := range ChecksOf(queue) {
 		covered := sets.New(rule.OnFlavors...)
 		applies := len(covered) == 0
@@ -57,7 +57,7 @@ func assignedFlavors(admission *kueue.Admission) (names []kueue.ResourceFlavorRe
 // others. It reports whether that changed anything.
 func SyncChecks(w *kueue.Workload, queue *kueue.ClusterQueue, now time.Time) (changed bool) {
 	var states []kueue.AdmissionCheckState
-	for _, name := range requiredChecks(w.Status.Admission, queue) {
+	for _, name := range RequiredChecks(w.Status.Admission, queue) {
 		if i := slices.IndexFunc(w.Status.AdmissionChecks, func(s kueue.AdmissionCheckState) bool { return s.Name == name }); i >= 0 {
 			states = append(states, w.Status.AdmissionChecks[i])
 			continue

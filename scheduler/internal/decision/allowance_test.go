@@ -17,20 +17,27 @@ type allowance struct {
 	limits map[string]int32
 	// fault names the method whose next call goes wrong.
 	fault string
-	asked []string
+	// keyless has any change of a Workload wake them instead.
+	keyless bool
+	asked   []string
+}
+
+func (w *world) addAllowance() *allowance {
+	a := &allowance{limits: map[string]int32{}}
+	w.plugins = append(w.plugins, plugin.Registration{
+		Name: "Allowance", Reads: []plugin.Object{new(kueue.Workload)},
+		New: func(handle plugin.Handle) (plugin.Plugin, error) {
+			a.Handle = handle
+			return a, nil
+		},
+	})
+	w.restart()
+	return a
 }
 
 func (s *scenario) allow(namespace string, pods int32) {
 	if s.allowance == nil {
-		s.allowance = &allowance{limits: map[string]int32{}}
-		s.plugins = append(s.plugins, plugin.Registration{
-			Name: "Allowance", Reads: []plugin.Object{new(kueue.Workload)},
-			New: func(handle plugin.Handle) (plugin.Plugin, error) {
-				s.allowance.Handle = handle
-				return s.allowance, nil
-			},
-		})
-		s.restart()
+		s.allowance = s.addAllowance()
 	}
 	s.allowance.limits[namespace] = pods
 	s.allowance.Wake(namespace)
@@ -60,14 +67,25 @@ func (a *allowance) Filter(c plugin.Candidate) plugin.Verdict {
 	}
 	for w := range plugin.List[*kueue.Workload](a.View, namespace) {
 		if workload.HoldsQuota(w) && !slices.ContainsFunc(c.Victims, func(victim *kueue.Workload) bool { return victim.UID == w.UID }) {
-			excess += *w.Status.Admission.PodSetAssignments[0].Count
+			excess += podsOf(w)
 		}
 	}
 	if excess <= 0 {
 		return plugin.Verdict{}
 	}
 	reason := fmt.Sprintf("allowance of %s: %d more needed", namespace, excess)
-	return plugin.Verdict{Code: plugin.Unresolvable, Reason: reason, WaitsFor: []string{namespace}, StepsAside: true, Shared: true}
+	verdict := plugin.Verdict{Code: plugin.Unresolvable, Reason: reason, StepsAside: true, Shared: true}
+	if !a.keyless {
+		verdict.WaitsFor = []string{namespace}
+	}
+	return verdict
+}
+
+func podsOf(w *kueue.Workload) (count int32) {
+	for _, set := range w.Status.Admission.PodSetAssignments {
+		count += *set.Count
+	}
+	return count
 }
 
 func (a *allowance) Reserve(c plugin.Candidate) plugin.Verdict {

@@ -72,6 +72,8 @@ type assignment struct {
 	// hearing is nil if no judge has a say. wait is nil unless one refused some candidate, and there is no room yet.
 	hearing *hearing
 	wait    *wait
+	// onNodes is nil unless node fit has agreed to it.
+	onNodes *nodeChoice
 }
 
 func (a *assignment) isViable() bool { return a.grade == fits || a.victims != nil }

@@ -203,6 +203,7 @@ func (s *State) install(t *tree) {
 func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
 	before := q.active
 	q.active = s.activity(q, cycle)
+	q.fitsNodes = q.object != nil && slices.ContainsFunc(workload.FlavorsOf(q.object), s.isNodeFitFlavor)
 	q.line.forgetWaits()
 	s.stir(q, wakeLater)
 	if q.active != before || s.editedQueues.Has(q) {
@@ -252,9 +253,9 @@ func (s *State) activity(q *clusterQueue, cycle []kueue.CohortReference) metav1.
 
 func (s *State) unusableChecks(queue *kueue.ClusterQueue) (missing, inactive []kueue.AdmissionCheckReference) {
 	for _, rule := range workload.ChecksOf(queue) {
-		if active, exists := s.checks[rule.Name]; !exists {
+		if check, exists := s.checks[rule.Name]; !exists {
 			missing = append(missing, rule.Name)
-		} else if !active {
+		} else if !check.active {
 			inactive = append(inactive, rule.Name)
 		}
 	}

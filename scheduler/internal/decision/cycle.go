@@ -24,6 +24,7 @@ func (s *State) Decide(now time.Time) []*Write {
 	}
 	s.sample(now)
 	s.updateClaims(now)
+	s.nodes.startOrStop()
 	s.wakeVetoed()
 	writes := s.retryDue(now)
 

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/nodefit"
 	"sluice.dev/sluice/scheduler/plugin"
 )
 
@@ -36,6 +37,9 @@ type trial struct {
 type veto struct {
 	plugin.Verdict
 	by judge
+	// onNodes and mayPreempt are the nodeJudge's notes.
+	onNodes    *nodefit.Refusal
+	mayPreempt bool
 }
 
 // hearing is the judges' part in one choice of flavors.

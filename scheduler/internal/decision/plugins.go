@@ -7,28 +7,66 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/nodefit"
 	"sluice.dev/sluice/scheduler/plugin"
 )
 
-// AddPlugin makes a plugin, before any object is Put. Plugins are asked in the order in which they were added.
-// later must not block, and has to get its argument called by the State's owner, before a Decide.
-func (s *State) AddPlugin(r plugin.Registration, later func(func())) error {
-	j := &pluginJudge{pluginName: r.Name, woken: sets.New[string]()}
-	view := s.newView(r)
+// AddPlugin makes a plugin, before any object is Put. Those of a kind are asked in the order in which they were
+// added. later must not block, and has to get its argument called by the State's owner, before a Decide.
+//
+// Besides the public contracts, a plugin can be a nodefit.Plugin. AddPlugin returns what it has made.
+func (s *State) AddPlugin(r plugin.Registration, later func(func())) (plugin.Plugin, error) {
+	j, view := &pluginJudge{pluginName: r.Name, woken: sets.New[string]()}, s.newView(r)
+	var filtersWorkloads, filtersNodes bool
+	note := func(keys []string, readsChanged bool) {
+		if s.hasNews = true; filtersWorkloads {
+			j.woken, j.readsChanged = j.woken.Insert(keys...), j.readsChanged || readsChanged
+		}
+		if filtersNodes {
+			s.nodes.anythingChanged = true
+		}
+	}
+	view.listen(func() { note(nil, true) })
 	made, err := r.New(plugin.Handle{View: view, Wake: func(keys ...string) {
 		keys = slices.Clone(keys)
-		later(func() { j.woken, s.hasNews = j.woken.Insert(keys...), true })
+		later(func() { note(keys, false) })
 	}})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	filter, ok := made.(plugin.WorkloadFilter)
-	if !ok {
-		return errors.New("it implements no filter")
+
+	switch filter := made.(type) {
+	case nodefit.Plugin:
+		filtersNodes = true
+		s.addNodePlugin(filter)
+	case plugin.NodeFilter:
+		filtersNodes = true
+		s.addNodePlugin(adaptNodeFilter(r.Name, filter))
+		s.nodes.seesMetadata = true
 	}
-	j.plugin, s.judges = filter, append(s.judges, j)
-	view.listen(func(_, _ plugin.Object) { j.readsChanged, s.hasNews = true, true })
-	return nil
+	switch j.plugin, filtersWorkloads = made.(plugin.WorkloadFilter); {
+	case filtersWorkloads && s.nodes != nil:
+		s.judges = slices.Insert(s.judges, len(s.judges)-1, judge(j))
+	case filtersWorkloads:
+		s.judges = append(s.judges, j)
+	case !filtersNodes:
+		return nil, errors.New("it implements no filter")
+	}
+	return made, nil
+}
+
+func adaptNodeFilter(name string, filter plugin.NodeFilter) nodefit.Plugin {
+	codes := map[plugin.Code]nodefit.Code{plugin.Fits: nodefit.Fits, plugin.DoesNotFit: nodefit.DoesNotFit, plugin.Unresolvable: nodefit.Unresolvable}
+	return nodefit.Plugin{Name: name, Prepare: func(c *nodefit.Candidate) nodefit.Check {
+		return func(node *nodefit.Node, count int32) nodefit.Verdict {
+			verdict := filter.FilterNode(c.Pod, count, node)
+			code, known := codes[verdict.Code]
+			if !known {
+				code = nodefit.Error
+			}
+			return nodefit.Verdict{Code: code, Reasons: verdict.Reasons}
+		}
+	}}
 }
 
 // pluginJudge is a WorkloadFilter.

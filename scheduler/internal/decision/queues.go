@@ -36,6 +36,8 @@ type clusterQueue struct {
 	tree *tree
 	// active has the status, reason and message of the Active condition.
 	active metav1.Condition
+	// fitsNodes says that one of its flavors uses node fit.
+	fitsNodes bool
 }
 
 type localQueue struct {
@@ -156,7 +158,11 @@ func (s *State) setLocalQueue(name types.NamespacedName, object *kueue.LocalQueu
 }
 
 func (s *State) setFlavor(name kueue.ResourceFlavorReference, object *kueue.ResourceFlavor) {
-	unchanged := sameSpec(s.flavors[name], object)
+	old := s.flavors[name]
+	unchanged := sameSpec(old, object) && s.usesNodeFit(old) == s.usesNodeFit(object)
+	if s.usesNodeFit(old) != s.usesNodeFit(object) {
+		s.nodes.countFlavor(s.usesNodeFit(object))
+	}
 	if s.flavors[name] = object; object == nil {
 		delete(s.flavors, name)
 	}
@@ -170,12 +176,18 @@ func (s *State) setFlavor(name kueue.ResourceFlavorReference, object *kueue.Reso
 	}
 }
 
+// check is what matters of an AdmissionCheck.
+type check struct {
+	active     bool
+	controller string
+}
+
 func (s *State) setCheck(name kueue.AdmissionCheckReference, object *kueue.AdmissionCheck) {
-	wasActive, existed := s.checks[name]
+	before, existed := s.checks[name]
 	if delete(s.checks, name); object != nil {
-		s.checks[name] = meta.IsStatusConditionTrue(object.Status.Conditions, kueue.AdmissionCheckActive)
+		s.checks[name] = check{active: meta.IsStatusConditionTrue(object.Status.Conditions, kueue.AdmissionCheckActive), controller: object.Spec.ControllerName}
 	}
-	if active, exists := s.checks[name]; active == wasActive && exists == existed {
+	if after, exists := s.checks[name]; after == before && exists == existed {
 		return
 	}
 	for _, q := range s.clusterQueues {

@@ -40,9 +40,7 @@ func TestInvariants(t *testing.T) {
 			defer func() { preemptions.Add(h.preemptions) }()
 			for step := 1; step <= 120; step++ {
 				h.act()
-				h.deliver(h.IntN(len(h.undelivered) + 1))
-				h.decide(h.IntN(3))
-				h.resolveSome()
+				h.advance()
 				if seed%3 == 0 || step%30 == 0 {
 					h.comeToRest(pick(h, stalled, obliging, obliging))
 					h.checkNothingFits()
@@ -98,6 +96,9 @@ type history struct {
 	*world
 	preempts    bool
 	preemptions int64
+	// onNodes gives each flavor one node, and allowance, unless nil, limits the pods.
+	onNodes   bool
+	allowance *allowance
 	// inFlight have not returned. undecided have timed out, and may still be stored.
 	inFlight, undecided []*decision.Write
 	// held saves recounting a version of a Workload.
@@ -250,8 +251,13 @@ func (h *history) deleteConfiguration() {
 	var all []client.Object
 	for _, object := range list[client.Object](h.stored) {
 		switch object.(type) {
-		case *kueue.ClusterQueue, *kueue.LocalQueue, *kueue.Cohort, *kueue.ResourceFlavor:
+		case *kueue.ClusterQueue, *kueue.LocalQueue, *kueue.Cohort:
 			all = append(all, object)
+		case *kueue.ResourceFlavor:
+			// Without its flavor, nobody can tell on which node a Workload is.
+			if !h.onNodes {
+				all = append(all, object)
+			}
 		}
 	}
 	if len(all) > 0 {
@@ -304,9 +310,11 @@ func (h *history) decide(explanations int) int {
 			require.True(h, isWaiting(get[*kueue.Workload](h.seen, namespace, w.Name)), "%s was not waiting", w.Name)
 			require.True(h, r.isActive(get[*kueue.ClusterQueue](h.seen, "", queue)), "%s is admitted to an inactive queue", w.Name)
 			require.True(h, r.allows(used, queue, heldBy(w)), "invariant 1: %s passes a limit", w.Name)
+			h.checkPluginsAllow(w, holders)
 		}
 		if write.Kind == decision.Preemption && !slices.Contains(h.undecided, write) {
 			h.preemptions++
+			h.checkPreemptorWouldFit(write.Preemptor, writes)
 			require.True(h, r.mayPreempt(write.Preemptor, get[*kueue.Workload](h.seen, namespace, write.Workload.Name)), "%s may not preempt %s", write.Preemptor.Name, write.Workload.Name)
 		}
 		h.inFlight = append(h.inFlight, write)

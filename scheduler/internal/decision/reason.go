@@ -44,6 +44,7 @@ const (
 	backingOff
 	notRequeued
 	behindNeighbour
+	nodesClaimed
 	pluginFailed
 )
 
@@ -104,6 +105,8 @@ func (r *reason) message() string {
 		return fmt.Sprintf("Waiting behind the first workload of ClusterQueue %s, which cannot be admitted yet", r.subject)
 	case behindNeighbour:
 		return fmt.Sprintf("Waiting behind an earlier workload of its namespace in ClusterQueue %s, which cannot be admitted yet", r.subject)
+	case nodesClaimed:
+		return fmt.Sprintf("The room on nodes that it needs is held for the first workload of ClusterQueue %s", r.subject)
 	case pluginFailed:
 		return workload.Truncate("A plugin failed, and will be asked again: " + r.subject)
 	case quotaClaimed:

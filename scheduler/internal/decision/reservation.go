@@ -100,7 +100,7 @@ func (s *State) setHold(e *entry, w *kueue.Workload) {
 		e.hold.cluster.holders.Insert(e)
 		s.charge(e.hold, +1)
 	}
-	if old == nil {
+	if s.nodes.follow(e, w); old == nil {
 		return
 	}
 	switch {

@@ -105,7 +105,8 @@ func (h *history) isPreempting(r recount, queue string) bool {
 }
 
 func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.ClusterQueue, lines map[string][]*kueue.Workload) {
-	_, used := h.holders()
+	holders, used := h.holders()
+	rooms := h.rooms(holders, nil)
 	// No StrictFIFO head claims more than all of its options together.
 	claimed, hasStrictRival := used, false
 	for _, other := range queues {
@@ -125,7 +126,7 @@ func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.Cl
 				return false
 			}
 		}
-		return r.allows(c, q.Name, option)
+		return r.allows(c, q.Name, option) && (!h.onNodes || rooms.takes(option))
 	}
 	for _, w := range lines[q.Name] {
 		if waitsForClaim(w) {

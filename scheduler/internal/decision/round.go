@@ -27,6 +27,8 @@ type round struct {
 	victims []victim
 	// admitted says that the judges may no longer hold what they did at the start.
 	admitted bool
+	// nominees are the preemptors that count on room on nodes.
+	nominees []*head
 }
 
 // claim is quota that a head keeps from the heads after it, so that they cannot starve it.
@@ -86,11 +88,15 @@ func (r *round) turn(h *head) (progress bool) {
 		r.skip(h, r.claimedBy(h.usage))
 	case r.admitted && !r.stillPasses(h):
 		r.skip(h, nil)
+	case !r.nodes.fitBeside(h, r.nominees):
+		r.skip(h, &reason{cause: nodesClaimed, subject: string(r.nominees[0].queue.name)})
 	case r.crowdsOut(h):
 		return r.yield(h)
 	case h.grade != fits:
 		h.charged, r.victims = true, append(r.victims, h.assignment.victims...)
-		r.lay(q, h.usage)
+		if r.lay(q, h.usage); h.onNodes != nil {
+			r.nominees = append(r.nominees, h)
+		}
 		return r.preempt(h)
 	case !r.mayAdmit():
 		h.charged = true

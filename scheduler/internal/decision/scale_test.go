@@ -15,7 +15,7 @@ import (
 
 // Each sample adds 0.0003 of a GPU, which Kueue once rounded to nothing. The restarts go through the stored status.
 func TestConsumptionAddsUpOverAWeek(t *testing.T) {
-	s := &scenario{T: t, world: newWorld(config.Default())}
+	s := &scenario{TB: t, world: newWorld(config.Default())}
 	s.change([]string{"config"}, "{admissionFairSharing: {usageHalfLifeTime: 168h, usageSamplingInterval: 5m}}")
 	s.change([]string{"flavor", "f"}, "")
 	s.change([]string{"queue", "q", "f:gpu=1"}, "")
@@ -34,7 +34,7 @@ func TestConsumptionAddsUpOverAWeek(t *testing.T) {
 
 func TestDeepCohortTree(t *testing.T) {
 	const depth = 100
-	s := &scenario{T: t, world: newWorld(config.Default())}
+	s := &scenario{TB: t, world: newWorld(config.Default())}
 	s.change([]string{"flavor", "f"}, "")
 	for level := range depth {
 		s.change([]string{"cohort", fmt.Sprint("c", level), "f:cpu=1"}, fmt.Sprintf("{parentName: c%d}", level+1))
@@ -47,7 +47,7 @@ func TestDeepCohortTree(t *testing.T) {
 // Above a small backlog, one Workload is tried for all of its shape. That must not disturb the order.
 func TestLargeBacklogKeepsItsOrder(t *testing.T) {
 	const backlog = 300
-	s := &scenario{T: t, world: newWorld(config.Default())}
+	s := &scenario{TB: t, world: newWorld(config.Default())}
 	s.change([]string{"flavor", "f"}, "")
 	s.change([]string{"queue", "rival", "f:cpu=0"}, "{cohortName: c}")
 	s.change([]string{"queue", "q", "f:cpu=1"}, "{cohortName: c}")

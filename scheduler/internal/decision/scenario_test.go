@@ -35,10 +35,14 @@ import (
 //	submit NAME QUEUE [priority=N] SET... [POD]   SET is COUNT[-MIN]xRESOURCE=N[,...][@POOL]
 //	edit NAME SPEC | reclaim NAME COUNT | finish NAME | release NAME | delete KIND NAME
 //	stop                            the owners of all evicted Workloads release them
-//	status NAME STATUS | check NAME active|inactive | ready NAME | terminate LOCALQUEUE
+//	status NAME STATUS | check NAME active|inactive [CONTROLLER] | ready NAME | terminate LOCALQUEUE
 //	config SETTINGS                 restarts with a Configuration
 //	refuse NAME | lose NAME | time-out NAME       what becomes of that Workload's next write
 //	wait [DURATION] | restart
+//	fit FLAVOR true|false           the annotation for node fit
+//	node NAME POOL RESOURCE=N[,...] [LABELS] | pod NAME NODE RESOURCE=N[,...] [WORKLOAD] | evict POD
+//	apply OBJECT                    any built-in kind
+//	await | synced                  whether the host's nodes are still being read
 //	allow NAMESPACE PODS | fail filter|reserve    directs the plugin allowance, and restarts to add it
 //
 // A NAME may be NAMESPACE/NAME. The block "asked" prints whom allowance has judged since the last one.
@@ -47,7 +51,7 @@ import (
 // LocalQueue's consumption. "settle" is "do" with owners that release evicted Workloads at once, and without explanations.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		s := &scenario{T: t, world: newWorld(config.Default()), faults: map[string]string{}}
+		s := &scenario{TB: t, world: newWorld(config.Default()), faults: map[string]string{}}
 		datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 			switch d.Cmd {
 			case "status":
@@ -73,7 +77,7 @@ func TestScenarios(t *testing.T) {
 }
 
 type scenario struct {
-	*testing.T
+	testing.TB
 	*world
 	faults    map[string]string
 	obliging  bool
@@ -165,7 +169,7 @@ func (s *scenario) change(words []string, spec string) {
 		s.setTrue(wl, kueue.WorkloadPodsReady)
 	case "check":
 		check := &kueue.AdmissionCheck{ObjectMeta: cluster}
-		if words[2] == "active" {
+		if check.Spec.ControllerName = append(words, "")[3]; words[2] == "active" {
 			check.Status.Conditions = []metav1.Condition{{Type: kueue.AdmissionCheckActive, Status: metav1.ConditionTrue}}
 		}
 		s.put(check)
@@ -185,7 +189,7 @@ func (s *scenario) change(words []string, spec string) {
 		s.storeConsumption()
 		s.restart()
 	default:
-		s.Fatal("unknown change ", words)
+		s.changeCluster(words, spec)
 	}
 }
 
@@ -229,9 +233,7 @@ func (s *scenario) parseWorkload(queue string, words []string, pod string) kueue
 			set.MinCount = new(s.number(minCount))
 		}
 		if amounts != "" {
-			container := corev1.Container{Name: "main"}
-			s.parse("{"+strings.NewReplacer("=", `: "`, ",", `", `).Replace(amounts)+`"}`, &container.Resources.Requests)
-			set.Template.Spec.Containers = []corev1.Container{container}
+			set.Template.Spec.Containers = s.containers(amounts)
 		}
 		if pinned {
 			set.Template.Spec.NodeSelector = map[string]string{"pool": pool}
@@ -240,6 +242,12 @@ func (s *scenario) parseWorkload(queue string, words []string, pod string) kueue
 		spec.PodSets = append(spec.PodSets, set)
 	}
 	return spec
+}
+
+func (s *scenario) containers(amounts string) []corev1.Container {
+	container := corev1.Container{Name: "main"}
+	s.parse("{"+strings.NewReplacer("=", `: "`, ",", `", `).Replace(amounts)+`"}`, &container.Resources.Requests)
+	return []corev1.Container{container}
 }
 
 func (s *scenario) settle() string {

@@ -12,6 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,8 +32,7 @@ type State struct {
 
 	namespaces map[string]labels.Set
 	flavors    map[kueue.ResourceFlavorReference]*kueue.ResourceFlavor
-	// checks says of each AdmissionCheck whether it is active.
-	checks map[kueue.AdmissionCheckReference]bool
+	checks     map[kueue.AdmissionCheckReference]check
 	// limitRanges is by namespace and name.
 	limitRanges    map[string]map[string][]corev1.LimitRangeItem
 	runtimeClasses map[string]*nodev1.RuntimeClass
@@ -49,6 +50,8 @@ type State struct {
 	// judges are asked in this order. shelves has the objects of the kinds that some plugin reads.
 	judges  []judge
 	shelves map[reflect.Type]*shelf
+	// nodes is the last of the judges, or nil if there is no plugin for nodes.
+	nodes *nodeJudge
 
 	// Work follows change: each of these lists what one step has to look at.
 
@@ -74,7 +77,7 @@ type State struct {
 func NewState(settings *config.Settings) *State {
 	return &State{
 		settings:       settings,
-		checks:         map[kueue.AdmissionCheckReference]bool{},
+		checks:         map[kueue.AdmissionCheckReference]check{},
 		limitRanges:    map[string]map[string][]corev1.LimitRangeItem{},
 		runtimeClasses: map[string]*nodev1.RuntimeClass{},
 		shelves:        map[reflect.Type]*shelf{},
@@ -122,6 +125,9 @@ func (s *State) set(object runtime.Object, exists bool) {
 		s.setRuntimeClass(o.Name, orNil(o, exists))
 	case *corev1.Namespace:
 		s.setNamespace(o.Name, orNil(o, exists))
+	case *corev1.Node, *corev1.PersistentVolume, *corev1.PersistentVolumeClaim,
+		*storagev1.CSIDriver, *storagev1.CSINode, *storagev1.StorageClass, *storagev1.VolumeAttachment:
+		s.nodes.set(o.(metav1.Object), exists)
 	}
 }
 

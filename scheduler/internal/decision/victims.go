@@ -35,6 +35,8 @@ type hunt struct {
 	// suffice, unless nil, is the judges' word on whether some victims make room.
 	suffice func([]victim) bool
 	taken   []victim
+	// askAt is how many must be taken before the judges are asked again.
+	askAt int
 }
 
 // victims returns those whose eviction would make room for a waiting Workload, or nil.
@@ -97,7 +99,25 @@ func (h *hunt) everybody() (all []victim) {
 	return all
 }
 
-func (h *hunt) satisfiesJudges() bool { return h.suffice == nil || h.suffice(h.taken) }
+// mayStop reports whether enough are taken. A judge's answer is dear, so it is asked for only when their number
+// has doubled, and once more by stopsAtLast. trim gives back those that this takes in excess.
+func (h *hunt) mayStop(hasRoom func() bool) bool {
+	switch {
+	case len(h.taken) < h.askAt || !hasRoom():
+		return false
+	case h.suffice == nil:
+		return true
+	}
+	h.askAt = 2 * len(h.taken)
+	return h.suffice(h.taken)
+}
+
+// stopsAtLast is mayStop for when there is nobody left to take.
+func (h *hunt) stopsAtLast(hasRoom func() bool) bool {
+	isDue := h.askAt > 0 && h.askAt != 2*len(h.taken)
+	h.askAt = 0
+	return isDue && h.mayStop(hasRoom)
+}
 
 // candidates is the eligible Workloads of a queue, first to go first.
 func (h *hunt) candidates(q *clusterQueue) (found []victim) {
@@ -149,21 +169,40 @@ func (h *hunt) take(v victim) {
 func (h *hunt) restore() []victim {
 	taken := h.taken
 	chargeVictims(taken, +1)
-	h.taken = nil
+	h.taken, h.askAt = nil, 0
 	return taken
 }
 
 // trim gives back the victims without which there is still room, last chosen first, and returns them.
 func (h *hunt) trim(hasRoom func() bool) (spared []victim) {
+	if h.suffice != nil {
+		return h.trimByHalves(0, len(h.taken), func() bool { return hasRoom() && h.suffice(h.taken) })
+	}
 	for i := len(h.taken) - 2; i >= 0; i-- {
-		v := h.taken[i]
-		h.taken = slices.Delete(h.taken, i, i+1)
-		if v.from.node.charge(v.hold.usage, +1); hasRoom() {
-			spared = append(spared, v)
+		one := h.taken[i : i+1]
+		if chargeVictims(one, +1); hasRoom() {
+			spared = append(spared, one[0])
+			h.taken = slices.Delete(h.taken, i, i+1)
 		} else {
-			v.from.node.charge(v.hold.usage, -1)
-			h.taken = slices.Insert(h.taken, i, v)
+			chargeVictims(one, -1)
 		}
 	}
 	return spared
+}
+
+// trimByHalves comes to the same as going one by one. It asks less often where most were taken in vain, as on
+// nodes that they did not free.
+func (h *hunt) trimByHalves(from, to int, hasRoom func() bool) (spared []victim) {
+	part := slices.Clone(h.taken[from:to])
+	h.taken = slices.Delete(h.taken, from, to)
+	if chargeVictims(part, +1); len(h.taken) > 0 && hasRoom() {
+		return part
+	}
+	chargeVictims(part, -1)
+	if h.taken = slices.Insert(h.taken, from, part...); len(part) == 1 {
+		return nil
+	}
+	middle := (from + to) / 2
+	spared = h.trimByHalves(middle, to, hasRoom)
+	return append(spared, h.trimByHalves(from, middle, hasRoom)...)
 }

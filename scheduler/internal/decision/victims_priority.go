@@ -32,17 +32,17 @@ type candidate struct {
 func (h *hunt) byPriority() []victim {
 	candidates := h.rankCandidates()
 	for _, mayBorrow := range h.attempts(candidates) {
-		hasRoom := func() bool {
-			return h.home().fits(h.wanted) && (mayBorrow || h.home().covers(h.wanted)) && h.satisfiesJudges()
-		}
-		for _, c := range candidates {
+		hasRoom := func() bool { return h.home().fits(h.wanted) && (mayBorrow || h.home().covers(h.wanted)) }
+		found := slices.ContainsFunc(candidates, func(c candidate) bool {
 			if c.standing != neighbour && (c.needsNominal && mayBorrow || !h.borrowsUpTo(c.from.node, c.branch)) {
-				continue
+				return false
 			}
-			if h.take(c.victim); hasRoom() {
-				h.trim(hasRoom)
-				return h.restore()
-			}
+			h.take(c.victim)
+			return h.mayStop(hasRoom)
+		})
+		if found || h.stopsAtLast(hasRoom) {
+			h.trim(hasRoom)
+			return h.restore()
 		}
 		h.restore()
 	}

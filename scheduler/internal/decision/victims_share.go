@@ -52,7 +52,7 @@ func (h *hunt) byShare(strategies []kueueconfig.PreemptionStrategy) []victim {
 func (h *hunt) hasRoomAsCharged() bool {
 	h.home().charge(h.wanted, -1)
 	defer h.home().charge(h.wanted, +1)
-	return h.home().fits(h.wanted) && h.satisfiesJudges()
+	return h.home().fits(h.wanted)
 }
 
 // firstPass takes from the richest queue until there is room, and sets aside those that the strategy protects.
@@ -73,11 +73,11 @@ func (h *hunt) firstPass(left pool, strategy kueueconfig.PreemptionStrategy, ref
 		if len(left[q]) == 0 {
 			continue
 		}
-		if h.take(left.pop(q, why)); h.hasRoomAsCharged() {
+		if h.take(left.pop(q, why)); h.mayStop(h.hasRoomAsCharged) {
 			return true
 		}
 	}
-	return false
+	return h.stopsAtLast(h.hasRoomAsCharged)
 }
 
 // secondPass takes at most one more from each queue.
@@ -87,11 +87,11 @@ func (h *hunt) secondPass(left pool, strategy kueueconfig.PreemptionStrategy) (h
 		if delete(left, q); !h.permits(strategy, h.shareAgainst(q), v) {
 			continue
 		}
-		if h.take(v); h.hasRoomAsCharged() {
+		if h.take(v); h.mayStop(h.hasRoomAsCharged) {
 			return true
 		}
 	}
-	return false
+	return h.stopsAtLast(h.hasRoomAsCharged)
 }
 
 // shareAgainst is the share of the preemptor's side, where its path and another queue's part.

@@ -14,9 +14,8 @@ import (
 // shelf has the objects of a kind that some plugin reads.
 type shelf struct {
 	// objects is by namespace and name.
-	objects map[string]map[string]plugin.Object
-	// listeners get nil for the old version of a new object, and for the new version of a deleted one.
-	listeners []func(old, latest plugin.Object)
+	objects   map[string]map[string]plugin.Object
+	listeners []func()
 }
 
 func (s *State) shelve(changed runtime.Object, exists bool) {
@@ -30,14 +29,13 @@ func (s *State) shelve(changed runtime.Object, exists bool) {
 		shelf.objects[namespace] = map[string]plugin.Object{}
 	}
 	named := shelf.objects[namespace]
-	old := named[name]
 	if named[name] = object; !exists {
 		if delete(named, name); len(named) == 0 {
 			delete(shelf.objects, namespace)
 		}
 	}
 	for _, listener := range shelf.listeners {
-		listener(old, named[name])
+		listener()
 	}
 }
 
@@ -59,7 +57,7 @@ func (s *State) newView(r plugin.Registration) view {
 	return v
 }
 
-func (v view) listen(listener func(old, latest plugin.Object)) {
+func (v view) listen(listener func()) {
 	for _, shelf := range v.shelves {
 		shelf.listeners = append(shelf.listeners, listener)
 	}

@@ -92,6 +92,7 @@ func (s *State) wakeVetoed() {
 		return
 	}
 	s.hasNews = false
+	s.nodes.takeNews()
 	for q := range s.vetoed {
 		l := &q.line
 		if l.head() == nil {

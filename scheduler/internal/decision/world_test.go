@@ -11,12 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/nodefit"
 	"sluice.dev/sluice/internal/workload"
 	"sluice.dev/sluice/scheduler/internal/decision"
 	"sluice.dev/sluice/scheduler/plugin"
@@ -59,7 +61,12 @@ type world struct {
 }
 
 func newWorld(settings *config.Settings) *world {
-	w := &world{settings: settings, state: decision.NewState(settings), now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), stored: objects{}, seen: objects{}}
+	w := &world{settings: settings, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), stored: objects{}, seen: objects{}}
+	forNodes, _ := nodefit.Plugins(func(string) string { return "" })
+	for _, p := range forNodes {
+		w.plugins = append(w.plugins, plugin.Registration{Name: p.Name, New: func(plugin.Handle) (plugin.Plugin, error) { return p, nil }})
+	}
+	w.restart()
 	w.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 	return w
 }
@@ -72,7 +79,7 @@ func (w *world) put(object client.Object) {
 	} else {
 		w.now = w.now.Add(time.Microsecond)
 		object.SetUID(types.UID(strconv.Itoa(w.revision)))
-		object.SetAnnotations(map[string]string{workload.QueuedAtAnnotation: w.now.Format(workload.QueuedAtLayout)})
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{workload.QueuedAtAnnotation: w.now.Format(workload.QueuedAtLayout)}))
 	}
 	w.write(object)
 }
@@ -139,25 +146,44 @@ func (w *world) deliver(count int) {
 	for _, write := range w.undelivered[:count] {
 		if write.Deleted {
 			delete(w.seen, client.KeyOf(write.Object))
-			w.state.Delete(write.Object)
 		} else {
 			w.seen[client.KeyOf(write.Object)] = write.Object
-			w.state.Put(write.Object)
 		}
+		w.tell(write)
 	}
 	w.undelivered = w.undelivered[count:]
+}
+
+func (w *world) tell(write client.Write) {
+	switch pod, isPod := write.Object.(*corev1.Pod); {
+	case isPod && write.Deleted:
+		w.state.DeletePod(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+	case isPod:
+		w.state.PutPod(decision.SlimPod(pod))
+	case write.Deleted:
+		w.state.Delete(write.Object)
+	default:
+		w.state.Put(write.Object)
+	}
 }
 
 // restart loads a new State in an order that differs each time, as the real cache's does.
 func (w *world) restart() {
 	w.state, w.seen, w.undelivered = decision.NewState(w.settings), maps.Clone(w.stored), nil
 	for _, registration := range w.plugins {
-		if err := w.state.AddPlugin(registration, func(step func()) { step() }); err != nil {
+		if _, err := w.state.AddPlugin(registration, func(step func()) { step() }); err != nil {
 			panic(err)
 		}
 	}
-	all := list[client.Object](w.stored)
+	all := slices.DeleteFunc(list[client.Object](w.stored), func(object client.Object) bool {
+		_, isPod := object.(*corev1.Pod)
+		return isPod
+	})
 	for _, i := range rand.New(rand.NewPCG(uint64(w.revision), 0)).Perm(len(all)) {
-		w.state.Put(all[i])
+		w.tell(client.Write{Object: all[i]})
+	}
+	// The host's Pods are read only after that.
+	for _, pod := range list[*corev1.Pod](w.stored) {
+		w.tell(client.Write{Object: pod})
 	}
 }

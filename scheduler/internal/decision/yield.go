@@ -102,6 +102,8 @@ func (r *round) crowdsOut(h *head) bool {
 		return true
 	case p.charged:
 		return false
+	case p.onNodes != nil && !r.nodes.fitBeside(h, []*head{p}):
+		return true
 	}
 	leaving := slices.Concat(r.victims, h.assignment.victims)
 	for _, v := range p.assignment.victims {

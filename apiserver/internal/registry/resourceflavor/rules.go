@@ -2,11 +2,14 @@
 package resourceflavor
 
 import (
+	"maps"
+
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
 )
@@ -29,6 +32,11 @@ func validate(flavor, old *kueue.ResourceFlavor) field.ErrorList {
 	errs := metav1validation.ValidateLabels(spec.NodeLabels, path.Child("nodeLabels"))
 	errs = append(errs, fieldrules.Taints(spec.NodeTaints, path.Child("nodeTaints"))...)
 	errs = append(errs, fieldrules.Tolerations(spec.Tolerations, path.Child("tolerations"))...)
+	// A value that was stored before the annotation had a meaning must not block other updates.
+	if value, set := flavor.Annotations[v1alpha1.NodeFitAnnotation]; set && value != "true" && value != "false" &&
+		(old == nil || !maps.Equal(old.Annotations, flavor.Annotations)) {
+		errs = append(errs, field.NotSupported(field.NewPath("metadata", "annotations").Key(v1alpha1.NodeFitAnnotation), value, []string{"true", "false"}))
+	}
 	if spec.TopologyName != nil && len(spec.NodeLabels) == 0 {
 		errs = append(errs, field.Required(path.Child("nodeLabels"), "a flavor with a topologyName needs a node label"))
 	}
