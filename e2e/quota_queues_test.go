@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -78,4 +79,22 @@ func TestQueuesKnowTenantQuotas(t *testing.T) {
 	s.Kubectl("label", "namespace", "a", "tenant-")
 	s.in("a").awaitAdmitted("last")
 	s.Await("clusterresourcequota/a", usedCPU, "0")
+}
+
+func TestATotalIsWrittenEvenIfItsPartsAreTooLarge(t *testing.T) {
+	t.Parallel()
+	limits := []string{"pods: 1"}
+	for i := range 500 {
+		limits = append(limits, fmt.Sprintf("requests.%s.example.com/device-%d: 1", strings.Repeat("x", 60), i))
+	}
+	s := serve(t)
+	s.Apply(tenantOf("a", strings.Join(limits, ", ")))
+	s.Await("clusterresourcequota/a", "{.status.namespaces[*].namespace}", "a")
+	var namespaces []string
+	for i := range 20 {
+		namespaces = append(namespaces, fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: a%d, labels: {tenant: a}}}\n", i))
+	}
+	s.Apply(namespaces...)
+	s.Await("clusterresourcequota/a", "{.status.total.used.pods}{.status.namespaces}", "0")
+	s.Await("events", `{.items[?(@.reason=="StatusTooLarge")].involvedObject.name}`, "a")
 }
