@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,4 +68,32 @@ func TestCapacityComesFromManifests(t *testing.T) {
 	}
 	zonal := storageObject("StorageClass", "zonal", "provisioner: d, allowedTopologies: [{matchLabelExpressions: [{key: zone, values: [a]}]}]")
 	require.Contains(t, s.Warned(zonal, "create", "-f", "-"), "allowedTopologies has no effect")
+}
+
+func TestInstanceTypeLimitsEBSVolumes(t *testing.T) {
+	t.Parallel()
+	withDisks := func(name string, disks int) string {
+		var volumes []string
+		for i := range disks {
+			volumes = append(volumes, fmt.Sprintf("{name: v%d, awsElasticBlockStore: {volumeID: vol-%s-%d}}", i, name, i))
+		}
+		return strings.Replace(workload(name, "1m"), "containers:", "volumes: ["+strings.Join(volumes, ", ")+"], containers:", 1)
+	}
+	s := serve(t)
+	s.Apply(manifest("ResourceFlavor", `name: f, annotations: {sluice.dev/node-fit: "true"}`, ""), queues(cpuQuota("100")))
+	for _, instance := range []struct {
+		kind  string
+		limit int
+	}{{"m5.large", 25}, {"m4.large", 39}} {
+		s.Apply(
+			coreObject("Node", "box, labels: {node.kubernetes.io/instance-type: "+instance.kind+"}", "status: {capacity: {cpu: 2}}"),
+			withDisks("most", instance.limit-1), withDisks("last", 1), withDisks("extra", 1),
+		)
+		s.awaitAdmitted("most")
+		s.awaitAdmitted("last")
+		s.Await("workload/extra", waitMessage, "couldn't assign flavors to pod set main: flavor f: 0/1 nodes are available: 1 node(s) exceed max volume count")
+		s.finish("last")
+		s.awaitAdmitted("extra")
+		s.Kubectl("delete", "workloads", "--all")
+	}
 }

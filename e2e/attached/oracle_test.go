@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/e2e/internal/lab"
 	"sluice.dev/sluice/internal/nodefit"
@@ -28,8 +29,9 @@ const oracleCases = 300
 
 var oracleSeed = flag.Uint64("oracle-seed", 0, "the first seed of the clusters on which node fit is compared with kube-scheduler")
 
-// TestNodeFitAgreesWithKubeScheduler wants "fits" exactly where the real kube-scheduler takes the pod. The one
-// exception is a node that does not list a CSI driver, where the two must agree once it does.
+// TestNodeFitAgreesWithKubeScheduler wants Sluice to admit exactly the pods that the real kube-scheduler takes. The one
+// exception is a node that does not list a CSI driver. The library, which must agree with the server, shows that this
+// is the only cause of a difference, and which plugins have decided.
 func TestNodeFitAgreesWithKubeScheduler(t *testing.T) {
 	t.Parallel()
 	c := quietCluster(t)
@@ -40,6 +42,7 @@ func TestNodeFitAgreesWithKubeScheduler(t *testing.T) {
 	classes := oracleClasses()
 	require.NoError(t, c.createAll(t.Context(), classes))
 	forEachCase(t, cases, func(ctx context.Context, o *oracleCase) error { return c.createAll(ctx, o.objects) })
+	admitted := c.askSluice(cases)
 	taken := c.askKubeScheduler(cases)
 
 	plugins, _ := nodefit.Plugins(func(string) string { return "" })
@@ -47,6 +50,7 @@ func TestNodeFitAgreesWithKubeScheduler(t *testing.T) {
 	for _, o := range cases {
 		objects := slices.Concat(classes, o.objects)
 		refusal := o.judge(plugins, objects)
+		assert.Equal(t, admitted[o.name], refusal == nil, "case %s: the server differs from the library, whose refusal is %v", o.name, refusal)
 		if taken[o.name] && refusal != nil {
 			counts["held back for a driver"]++
 		}
@@ -81,6 +85,9 @@ func quietCluster(t *testing.T) *cluster {
 		EtcdFlags: []string{"--unsafe-no-fsync"}, APIServerFlags: []string{"--disable-admission-plugins", "TaintNodesByCondition"},
 	}.Start(t.Context(), h.dir)
 	require.NoError(t, err)
+	ports, err := lab.FreePorts(t.Context(), 1)
+	require.NoError(t, err)
+	h.port = ports[0]
 	c := connect(t, h, h.plane.Kubeconfig)
 	// Random Pods draw many warnings.
 	c.config.WarningHandler = rest.NoWarnings{}
@@ -130,6 +137,49 @@ func (c *cluster) createAll(ctx context.Context, objects []metav1.Object) (err e
 		}
 	}
 	return nil
+}
+
+const oracleQueue = `
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ResourceFlavor
+metadata: {name: all, annotations: {sluice.dev/node-fit: "true"}}
+---
+apiVersion: kueue.x-k8s.io/v1beta2
+kind: ClusterQueue
+metadata: {name: all}
+spec:
+  namespaceSelector: {}
+  resourceGroups:
+  - coveredResources: [cpu, memory, pods, example.com/gpu]
+    flavors:
+    - name: all
+      resources:
+      - {name: cpu, nominalQuota: 1P}
+      - {name: memory, nominalQuota: 1P}
+      - {name: pods, nominalQuota: 1P}
+      - {name: example.com/gpu, nominalQuota: 1P}
+---
+{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: main}, spec: {clusterQueue: all}}`
+
+// askSluice attaches it, and returns whether a Workload of each case's probe was admitted.
+func (c *cluster) askSluice(cases []*oracleCase) map[string]bool {
+	c.attach()
+	c.Apply(oracleQueue)
+	forEachCase(c.t, cases, func(ctx context.Context, o *oracleCase) error {
+		w := bareWorkload(metav1.ObjectMeta{Name: o.name})
+		w.Spec.PodSets[0].Template.Spec = o.probe.Spec
+		_, err := c.kueue.Workloads(c.namespace).Create(ctx, w, metav1.CreateOptions{})
+		return err
+	})
+	admitted := map[string]bool{}
+	for _, o := range cases {
+		c.awaitBareWorkload(o.name, func(t *assert.CollectT, w *kueue.Workload) {
+			if admitted[o.name] = w.Status.Admission != nil; !admitted[o.name] {
+				assert.Contains(t, fmt.Sprint(w.Status.Conditions), "nodes are available")
+			}
+		})
+	}
+	return admitted
 }
 
 // askKubeScheduler creates the probes, and returns whether each case's was taken. The scheduler starts last, so that
