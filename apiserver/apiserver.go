@@ -33,6 +33,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/inprocess"
 	"sluice.dev/sluice/apiserver/internal/openapi"
+	"sluice.dev/sluice/apiserver/internal/quotaadmission"
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
@@ -41,6 +42,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/users"
 	"sluice.dev/sluice/storage"
 )
@@ -75,12 +77,16 @@ type Config struct {
 	HostCertificate dynamiccertificates.CertKeyContentProvider
 	// HostReady says why it is not ready. It takes the place of HasLeader.
 	HostReady func() error
+	// HostMigrating reports whether a migration from Kueue is under way.
+	HostMigrating func() bool
 	// QueueCreated is called after a LocalQueue has been stored, and before its creator gets the reply.
 	QueueCreated func(*kueue.LocalQueue)
 
 	// Leader answers with the API's errors, and with 503 while HasLeader is false.
 	Leader    queuestatus.Inspector
 	HasLeader func() bool
+	// Quotas answers as Leader does.
+	Quotas tenant.Enforcer
 	// Metrics serves /metrics.
 	Metrics http.Handler
 	// Audit is nil if no request is recorded.
@@ -153,9 +159,14 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 			}
 		}
 	}
-	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl)
+	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl, s.quotaAdmission(c, user))
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
-		chain := server.DefaultBuildHandlerChain(s.guard(api, config, byName), config)
+		api = s.guard(api, config, byName)
+		// The host reviews for all of its users, so the limits for one client do not suit it.
+		if c.Host != nil && c.servesQuotaGroup() {
+			api = quotaadmission.WithRoute(api, c.Quotas)
+		}
+		chain := server.DefaultBuildHandlerChain(api, config)
 		if s.attached != nil {
 			return s.attached.front(chain, s.codecs)
 		}

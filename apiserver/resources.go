@@ -78,10 +78,10 @@ func newResources(
 	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
 	if c.servesQuotaGroup() {
-		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules(c.warnOfLimits)))
+		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules()))
 	}
 	if c.Host == nil {
-		add(registry.New(backend, resourcequota.Shape(), resourcequota.Rules(c.warnOfLimits)))
+		add(registry.New(backend, resourcequota.Shape(), resourcequota.Rules()))
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 		add(registry.New(backend, event.Shape(cmp.Or(c.EventLifetime, eventLifetime)), event.Rules()))
 		addCapacityResources(backend, add)

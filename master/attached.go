@@ -13,12 +13,14 @@ import (
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/registration"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/frameworks"
+	"sluice.dev/sluice/internal/tenant/coverage"
 )
 
 // settleTimeout is well within the 34 s that a write may take.
@@ -29,7 +31,7 @@ type attachment struct {
 	standby      *host.Standby
 	certificate  *registration.Certificate
 	jobs         *jobs.Scope
-	webhooks     host.Webhooks
+	webhooks     coverage.Webhooks
 	registration *registration.Registration
 	// cache is the one that the webhooks read.
 	cache *client.Cache
@@ -69,6 +71,7 @@ func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
 func (m *Master) delegate(ctx context.Context, config *apiserver.Config) {
 	config.QueueCreated = func(queue *kueue.LocalQueue) { m.settleWebhooks(ctx, queue) }
 	config.Host, config.HostCertificate = m.host, m.attached.certificate
+	config.HostMigrating = func() bool { return errors.Is(m.attached.standby.Reason(), host.ErrPaused) }
 	config.HostReady = func() error {
 		if !m.attached.started.Load() {
 			return errors.New("the APIs do not answer through the host yet")
@@ -91,7 +94,7 @@ func (m *Master) runWebhooks(ctx context.Context) (_ runFunc, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.attached.cache, m.attached.webhooks = cache, jobs.NewWebhooks(m.attached.jobs, cache)
+	m.attached.cache, m.attached.webhooks = cache, coverage.Webhooks{Webhooks: jobs.NewWebhooks(m.attached.jobs, cache), Cache: cache}
 	return cache.Run, nil
 }
 
@@ -111,19 +114,32 @@ func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {
 // settleWebhooks holds up the creator of a LocalQueue, which can add its namespace to the webhooks.
 // Otherwise a Job further down in the same file would come before the host knew.
 func (m *Master) settleWebhooks(ctx context.Context, queue *kueue.LocalQueue) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
-	defer cancel()
-	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) {
+	err := m.settleAfter(ctx, func() bool {
 		cached := m.attached.cache.Lookup(client.KeyOf(queue))
 		// The namespace may be just as new, and comes by a watch of the host.
-		return cached != nil && cached.GetUID() == queue.UID && client.Get[*corev1.Namespace](m.attached.cache, "", queue.Namespace) != nil, nil
+		return cached != nil && cached.GetUID() == queue.UID && client.Get[*corev1.Namespace](m.attached.cache, "", queue.Namespace) != nil
 	})
-	if err == nil {
-		err = m.attached.registration.Settle(ctx)
-	}
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not confirm that the webhooks cover a new LocalQueue", "localQueue", klog.KObj(queue))
 	}
+}
+
+// enforcement returns the wait until the host sends Sluice the writes that a quota limits, as a term sees that quota.
+func (m *Master) enforcement(t *term) func(context.Context, *quotav1.ClusterResourceQuota) error {
+	return func(ctx context.Context, quota *quotav1.ClusterResourceQuota) error {
+		return m.settleAfter(ctx, func() bool { return m.attached.webhooks.Knows(quota.Name, t.cache) })
+	}
+}
+
+// settleAfter waits until the webhooks' cache has caught up with something, and then until they are in force.
+func (m *Master) settleAfter(ctx context.Context, caughtUp func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) { return caughtUp(), nil })
+	if err != nil {
+		return err
+	}
+	return m.attached.registration.Settle(ctx)
 }
 
 func (m *Master) runRegistration(ctx context.Context) (runFunc, error) {

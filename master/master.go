@@ -107,9 +107,9 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 	}()
 	m.address = listener.Addr().(*net.TCPAddr).AddrPort()
 	config := apiserver.Config{
-		Settings: m.config.settings, Leader: &m.leader, HasLeader: m.leader.isPresent, Metrics: m.metrics, Store: m.store, Listener: listener,
-		Audit:         m.config.audit,
-		EventLifetime: m.config.storage.EventTTL,
+		Settings: m.config.settings, Metrics: m.metrics, Store: m.store, Listener: listener,
+		Leader: &m.leader, Quotas: &m.leader, HasLeader: m.leader.isPresent,
+		Audit: m.config.audit, EventLifetime: m.config.storage.EventTTL,
 	}
 	if m.host != nil {
 		m.delegate(ctx, &config)
@@ -149,6 +149,9 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
 		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"),
 	}
+	if m.host != nil {
+		term.enforced = m.enforcement(term)
+	}
 	// A term that has started ends in its turn, and not as soon as the process is told to stop.
 	parts := newLifetime(context.WithoutCancel(ctx))
 	detach := context.AfterFunc(ctx, parts.end)
@@ -168,7 +171,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.leader.install(parts.alive, term.scheduler)
+	m.leader.install(parts.alive, term.scheduler, term.quotas)
 	return parts, nil
 }
 

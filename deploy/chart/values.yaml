@@ -31,6 +31,11 @@ nodeSelector:
 tolerations: []
 podAnnotations: {}
 
+quotas:
+  # Lets Sluice list and watch every kind, Secrets included, so that a quota can limit the number of any.
+  # Without it, give the ServiceAccount sluice a role for just the kinds that your quotas count.
+  countAnyKind: true
+
 metrics:
   podMonitor:
     # A PodMonitor for the Prometheus Operator, and a token that may read /metrics and nothing else.

@@ -27,7 +27,11 @@ func main() {
 			fmt.Fprintln(os.Stderr, "rbac:", err)
 			os.Exit(1)
 		}
-		template = fmt.Appendf(template, "---\n%s", bytes.ReplaceAll(document, []byte(namespace), []byte("{{ quote .Release.Namespace }}")))
+		format := "---\n%s"
+		if object.(metav1.Object).GetName() == host.CountingRole {
+			format = "{{- if .Values.quotas.countAnyKind }}\n---\n%s{{- end }}\n"
+		}
+		template = fmt.Appendf(template, format, bytes.ReplaceAll(document, []byte(namespace), []byte("{{ quote .Release.Namespace }}")))
 	}
 	fmt.Printf("%s", template)
 }

@@ -21,7 +21,8 @@ import (
 	"sluice.dev/sluice/internal/client"
 )
 
-const fieldManager = "sluice-manifests"
+// FieldManager is the name under which manifests are applied.
+const FieldManager = "sluice-manifests"
 
 type identity struct {
 	kind            schema.GroupKind
@@ -124,7 +125,7 @@ func resolve(config, host *rest.Config, manifests []Manifest) ([]target, error) 
 }
 
 func (t target) apply(ctx context.Context, dryRun []string) error {
-	_, err := t.resource.Apply(ctx, t.name, t.Object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true, DryRun: dryRun})
+	_, err := t.resource.Apply(ctx, t.name, t.Object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true, DryRun: dryRun})
 	// Only a server that starts can finish deleting the namespace.
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		klog.FromContext(ctx).Info("Skipped, because its namespace is being deleted", "namespace", t.namespace)

@@ -1,7 +1,7 @@
 // Package webhook is the HTTP side of the webhooks that the host calls.
 //
-// A kube-apiserver shows webhooks no credentials unless its administrator configures that, so anybody
-// who reaches the port may ask. That is safe because an answer is all that a request brings about.
+// A kube-apiserver shows webhooks no credentials unless its administrator configures that, so anybody who reaches
+// the port may ask those under host.WebhookPath. That is safe because an answer is all that a request brings about.
 package webhook
 
 import (

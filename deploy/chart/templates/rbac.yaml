@@ -214,6 +214,7 @@ subjects:
 - kind: ServiceAccount
   name: sluice
   namespace: {{ quote .Release.Namespace }}
+{{- if .Values.quotas.countAnyKind }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -229,6 +230,8 @@ rules:
   verbs:
   - list
   - watch
+{{- end }}
+{{- if .Values.quotas.countAnyKind }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -244,6 +247,7 @@ subjects:
 - kind: ServiceAccount
   name: sluice
   namespace: {{ quote .Release.Namespace }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -23,7 +23,8 @@ func NewCommand() *cobra.Command {
 		Use:   "uninstall",
 		Short: "Remove Sluice from a cluster, whether its server runs or not",
 		Long: "Remove Sluice's permissions, webhooks, APIServices and Service from a cluster, and let go of the Pods that it holds.\n" +
-			"Running work goes on, gated Pods start, and suspended Jobs are listed. Sluice's data and its namespace stay.",
+			"Running work goes on, gated Pods start, and suspended Jobs are listed. ClusterResourceQuotas are no longer enforced.\n" +
+			"Sluice's data and its namespace stay.",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			cluster, console, err := options.Connect(command)

@@ -72,7 +72,7 @@ func (c Config) validatingWebhook(w host.Webhook, bundle []byte) admissionregist
 	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
 		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{metav1.NamespaceSystem, c.Host.Namespace},
 	})
-	return admissionregistrationv1.ValidatingWebhook{
+	webhook := admissionregistrationv1.ValidatingWebhook{
 		Name: w.Name + ".sluice.dev",
 		ClientConfig: admissionregistrationv1.WebhookClientConfig{CABundle: bundle, Service: &admissionregistrationv1.ServiceReference{
 			Namespace: c.Host.Namespace, Name: host.Name, Port: new(c.servicePort()), Path: new(host.WebhookPath + w.Name),
@@ -81,6 +81,13 @@ func (c Config) validatingWebhook(w host.Webhook, bundle []byte) admissionregist
 		FailurePolicy: new(admissionregistrationv1.Fail), SideEffects: new(admissionregistrationv1.SideEffectClassNone),
 		AdmissionReviewVersions: []string{admissionv1.SchemeGroupVersion.Version},
 	}
+	if w.Route != "" {
+		webhook.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+		webhook.ClientConfig = admissionregistrationv1.WebhookClientConfig{
+			Service: &admissionregistrationv1.ServiceReference{Namespace: metav1.NamespaceDefault, Name: "kubernetes", Path: &w.Route},
+		}
+	}
+	return webhook
 }
 
 // probe is on APIServices because Sluice may write those anyway. It fails closed so that the host says why it failed.

@@ -49,7 +49,7 @@ func formatAmounts(amounts corev1.ResourceList) string {
 }
 
 // Rules are OpenShift's, under which the selector and the scopes may change.
-func Rules(warn resourcequota.Warner) registry.Rules[*quota] {
+func Rules() registry.Rules[*quota] {
 	return registry.Rules[*quota]{
 		Prepare: func(q, _ *quota) { resourcequota.Round(q.Spec.Quota.Hard) },
 		Validate: func(q, _ *quota) field.ErrorList {
@@ -57,7 +57,6 @@ func Rules(warn resourcequota.Warner) registry.Rules[*quota] {
 			return append(validateSelector(q.Spec.Selector, spec.Child("selector")), resourcequota.ValidateSpec(q.Spec.Quota, spec.Child("quota"))...)
 		},
 		ValidateStatus: func(q, _ *quota) field.ErrorList { return validateStatus(q.Status, field.NewPath("status")) },
-		Warn:           func(q *quota) []string { return warn(q.Spec.Quota.Hard) },
 	}
 }
 

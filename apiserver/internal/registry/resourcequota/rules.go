@@ -40,11 +40,8 @@ func Shape() registry.Shape {
 	}
 }
 
-// Warner returns the warnings about a quota's limits.
-type Warner func(hard corev1.ResourceList) []string
-
 // Rules are Kubernetes'.
-func Rules(warn Warner) registry.Rules[*corev1.ResourceQuota] {
+func Rules() registry.Rules[*corev1.ResourceQuota] {
 	return registry.Rules[*corev1.ResourceQuota]{
 		Prepare: func(quota, _ *corev1.ResourceQuota) { Round(quota.Spec.Hard) },
 		Validate: func(quota, old *corev1.ResourceQuota) field.ErrorList {
@@ -57,7 +54,6 @@ func Rules(warn Warner) registry.Rules[*corev1.ResourceQuota] {
 		ValidateStatus: func(quota, _ *corev1.ResourceQuota) field.ErrorList {
 			return ValidateStatus(quota.Status, field.NewPath("status"))
 		},
-		Warn: func(quota *corev1.ResourceQuota) []string { return warn(quota.Spec.Hard) },
 	}
 }
 
