@@ -265,7 +265,8 @@ func (c *cluster) launch(flags ...string) {
 		c.sluice.Kill()
 		c.t.Log(c.sluice.Output())
 	}
-	sluice, err := c.plane.LaunchSluice(c.t.Context(), sluiceBinary, c.port, flags...)
+	// It ends with the control plane, and not with the subtest that launched it.
+	sluice, err := c.plane.LaunchSluice(context.WithoutCancel(c.t.Context()), sluiceBinary, c.port, flags...)
 	require.NoError(c.t, err)
 	c.sluice = sluice
 }
