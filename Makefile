@@ -57,6 +57,7 @@ soak:
 bench: lab
 	go run ./e2e/probe load -n 3000
 	go run ./e2e/probe jobs -n 1000
+	go run ./e2e/probe quotas
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
 
