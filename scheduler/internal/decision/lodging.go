@@ -148,7 +148,7 @@ func podsToRun(w *kueue.Workload, assigned kueue.PodSetAssignment) int32 {
 	if set == nil {
 		return 0
 	}
-	return min(ptr.Deref(assigned.Count, set.Count), remainingPods(w, set))
+	return min(ptr.Deref(assigned.Count, set.Count), workload.RemainingPods(w, set))
 }
 
 // placementOf has no nodes for the sets that were not judged, and is nil if none was.
