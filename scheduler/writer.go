@@ -95,7 +95,7 @@ func (w *writer) announce(ctx context.Context, write *decision.Write) {
 	case decision.Admission:
 		queue := stored.Status.Admission.ClusterQueue
 		log.V(2).Info("Quota reserved", "workload", klog.KObj(stored), "clusterQueue", queue)
-		record(stored, kueue.WorkloadQuotaReserved, fmt.Sprintf("%s, wait time since queued was %.0fs", reserved.Message, waited(stored).Seconds()))
+		record(stored, kueue.WorkloadQuotaReserved, fmt.Sprintf("%s, wait time since queued was %.0fs", reserved.Message, workload.Waited(stored, time.Now()).Seconds()))
 		if workload.Is(stored, kueue.WorkloadAdmitted) {
 			record(stored, kueue.WorkloadAdmitted, fmt.Sprintf("Admitted by ClusterQueue %s, wait time since reservation was 0s", queue))
 		}
@@ -114,13 +114,4 @@ func (w *writer) announce(ctx context.Context, write *decision.Write) {
 		record(write.Preemptor, "PreemptedWorkload",
 			fmt.Sprintf("Preempted workload %s (UID: %s) in ClusterQueue %s%s", victim, stored.UID, stored.Status.Admission.ClusterQueue, priorities))
 	}
-}
-
-// waited is the time since the Workload arrived, or was last requeued.
-func waited(w *kueue.Workload) time.Duration {
-	since := workload.QueuedAt(w)
-	if requeued := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadRequeued); requeued != nil {
-		since = requeued.LastTransitionTime.Time
-	}
-	return max(0, time.Since(since))
 }

@@ -2,8 +2,6 @@ package metrics
 
 import (
 	"cmp"
-	"path"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -45,7 +43,7 @@ func (t *tally) count(old, w *kueue.Workload, now time.Time) {
 	}
 	if old.Status.Admission == nil {
 		s.count(reservedTotal, s.class)
-		s.observe(reservationWait, s.waited())
+		s.observe(reservationWait, workload.Waited(s.new, s.now))
 	}
 	// A client's patch can wipe the conditions of an admitted Workload. Their return is no admission.
 	restored := old.Status.Admission != nil && !workload.Is(old, kueue.WorkloadQuotaReserved)
@@ -56,7 +54,7 @@ func (t *tally) count(old, w *kueue.Workload, now time.Time) {
 		}
 	}
 	if s.became(kueue.WorkloadPodsReady) {
-		s.observe(readyWait, s.waited())
+		s.observe(readyWait, workload.Waited(s.new, s.now))
 		if admitted := holding(w, kueue.WorkloadAdmitted); admitted != nil {
 			s.observe(startWait, now.Sub(admitted.LastTransitionTime.Time))
 		}
@@ -85,18 +83,9 @@ func (s step) observe(f *family, d time.Duration) {
 	s.local.observe(f, d, s.class)
 }
 
-// waited is the time since the Workload last joined its queue.
-func (s step) waited() time.Duration {
-	if requeued := meta.FindStatusCondition(s.new.Status.Conditions, kueue.WorkloadRequeued); requeued != nil {
-		return s.now.Sub(requeued.LastTransitionTime.Time)
-	}
-	// The time of arrival is the finer one, but an administrator may have set it back.
-	return min(s.now.Sub(workload.QueuedAt(s.new)), s.now.Sub(s.new.CreationTimestamp.Time))
-}
-
 func (s step) admitted() {
 	s.count(admittedTotal, s.class)
-	waited := s.waited()
+	waited := workload.Waited(s.new, s.now)
 	s.cluster.observe(admissionWait, waited, s.class)
 	s.local.observe(localAdmissionWait, waited, s.class)
 	if len(s.new.Status.AdmissionChecks) > 0 {
@@ -119,15 +108,13 @@ func (s step) evicted(eviction kueue.WorkloadSchedulingStatsEviction, first bool
 	}
 }
 
-// preempted finds the preemptor's ClusterQueue in the victim's message: "...; preemptor path: /cohort/queue; ...".
 func (t *tally) preempted(victim *kueue.Workload) {
 	condition := holding(victim, kueue.WorkloadPreempted)
 	if condition == nil {
 		return
 	}
-	_, rest, _ := strings.Cut(condition.Message, "preemptor path: ")
-	place, _, _ := strings.Cut(rest, ";")
-	if q := t.clusterQueues[kueue.ClusterQueueReference(path.Base(place))]; q != nil {
+	_, name := workload.PreemptorIn(condition.Message)
+	if q := t.clusterQueues[name]; q != nil {
 		q.preemptor.count(preemptedTotal, condition.Reason)
 	}
 }

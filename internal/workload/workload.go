@@ -28,6 +28,15 @@ func QueuedAt(object metav1.Object) time.Time {
 	return object.GetCreationTimestamp().Time
 }
 
+// Waited is the time since the Workload last joined its queue.
+func Waited(w *kueue.Workload, now time.Time) time.Duration {
+	if requeued := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadRequeued); requeued != nil {
+		return max(0, now.Sub(requeued.LastTransitionTime.Time))
+	}
+	// The time of arrival is the finer one, but an administrator may have set it back.
+	return max(0, min(now.Sub(QueuedAt(w)), now.Sub(w.CreationTimestamp.Time)))
+}
+
 // Is reports whether a condition is true.
 func Is(w *kueue.Workload, condition string) bool {
 	return meta.IsStatusConditionTrue(w.Status.Conditions, condition)

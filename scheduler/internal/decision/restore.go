@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -61,8 +60,8 @@ func (s *State) restoreClaims() {
 	})
 	clear(s.unlinked)
 	for _, victim := range victims {
-		uid, _, _ := strings.Cut(strings.TrimPrefix(preemption(victim).Message, preemptedPrefix), ",")
-		preemptor, at := waiting[types.UID(uid)], preemption(victim).LastTransitionTime.Truncate(time.Second)
+		uid, _ := workload.PreemptorIn(preemption(victim).Message)
+		preemptor, at := waiting[uid], preemption(victim).LastTransitionTime.Truncate(time.Second)
 		if preemptor == nil || preemptor == victim {
 			continue
 		}
