@@ -22,10 +22,9 @@ type reservation struct {
 	admitted, evicted, podsReady bool
 }
 
-// reservationOf trusts the admission, not the spec, so that it also charges those that others wrote.
-func (s *State) reservationOf(w *kueue.Workload) *reservation {
+func (s *State) newReservation(w *kueue.Workload, held usage) *reservation {
 	r := &reservation{
-		cluster: s.clusterQueue(w.Status.Admission.ClusterQueue), local: s.localQueue(localQueueOf(w)), usage: usage{},
+		cluster: s.clusterQueue(w.Status.Admission.ClusterQueue), local: s.localQueue(localQueueOf(w)), usage: held,
 		admitted: workload.Is(w, kueue.WorkloadAdmitted), podsReady: workload.Is(w, kueue.WorkloadPodsReady),
 		// One with a check against it is about to be evicted, and a preemption would erase the check's answer.
 		evicted: workload.Is(w, kueue.WorkloadEvicted) || checksAgainst(w) != nil,
@@ -33,6 +32,12 @@ func (s *State) reservationOf(w *kueue.Workload) *reservation {
 	if reserved := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadQuotaReserved); reserved != nil {
 		r.since = reserved.LastTransitionTime.Truncate(time.Second)
 	}
+	return r
+}
+
+// usageOf trusts the admission, not the spec, so that it also charges those that others wrote.
+func usageOf(w *kueue.Workload) usage {
+	held := usage{}
 	for _, assignment := range w.Status.Admission.PodSetAssignments {
 		var assigned, remaining int32
 		if set := workload.PodSet(w, assignment.Name); set != nil {
@@ -45,10 +50,10 @@ func (s *State) reservationOf(w *kueue.Workload) *reservation {
 				size = amount.Product(units/int64(assigned), remaining)
 			}
 			at := slot{flavor, name}
-			r.usage[at] = r.usage[at].Plus(size)
+			held[at] = held[at].Plus(size)
 		}
 	}
-	return r
+	return held
 }
 
 // covers reports whether r holds all that another reservation held.
@@ -90,13 +95,20 @@ func (t *tally) add(r *reservation, sign int) {
 
 // setHold makes a Workload hold what a version of it says, or nothing for nil.
 func (s *State) setHold(e *entry, w *kueue.Workload) {
+	var hold *reservation
+	if w != nil && workload.HoldsQuota(w) {
+		hold = s.newReservation(w, usageOf(w))
+	}
+	s.replaceHold(e, w, hold)
+}
+
+func (s *State) replaceHold(e *entry, w *kueue.Workload, hold *reservation) {
 	old := e.hold
-	if e.hold = nil; old != nil {
+	if e.hold = hold; old != nil {
 		old.cluster.holders.Delete(e)
 	}
 	// The new comes first, so that a queue without an object is not forgotten in between.
-	if w != nil && workload.HoldsQuota(w) {
-		e.hold = s.reservationOf(w)
+	if hold != nil {
 		e.hold.cluster.holders.Insert(e)
 		s.charge(e.hold, +1)
 	}

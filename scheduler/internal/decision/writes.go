@@ -69,9 +69,12 @@ func (s *State) admit(e *entry, a *assignment, now time.Time) *Write {
 	workload.SetReserved(w, now)
 
 	s.penalize(e, a.usage, now)
-	s.setHold(e, w)
+	s.replaceHold(e, w, s.newReservation(w, a.usage))
 	s.stopWaiting(e)
-	e.queuedAt, e.write = s.queuedAt(w), &Write{Workload: w, Kind: Admission, entry: e}
+	if !s.requeuedAt(e.object).IsZero() {
+		e.queuedAt = s.queuedAt(w)
+	}
+	e.write = &Write{Workload: w, Kind: Admission, entry: e}
 	if a.hearing != nil {
 		e.write.judges = a.hearing.judges
 	}
