@@ -30,6 +30,8 @@ type Cluster struct {
 	storage storage
 
 	workloads map[types.NamespacedName]*workload
+	// adopters leads from a name that Pods go by to the Workload that has adopted them.
+	adopters  map[types.NamespacedName]types.NamespacedName
 	holdsMade int
 	// displaced is the holds with pods that have yet to look for a node, and homeless those that have looked in vain.
 	displaced, homeless sets.Set[*hold]
@@ -49,6 +51,7 @@ func New(plugins []Plugin) *Cluster {
 		leaving:   sets.New[types.NamespacedName](),
 		storage:   newStorage(),
 		workloads: map[types.NamespacedName]*workload{},
+		adopters:  map[types.NamespacedName]types.NamespacedName{},
 		displaced: sets.New[*hold](),
 		homeless:  sets.New[*hold](),
 		crowded:   sets.New[*Node](),

@@ -51,8 +51,30 @@ func (c *Cluster) FitWithout(podSets []PodSet, victims []types.NamespacedName) (
 	for key := range pods {
 		t.occupy(c.nodes[c.pods[key].node], &c.pods[key].needs, -1)
 	}
+	freed := len(t.steps)
 	t.serveHomeless(gone)
-	return c.fit(podSets, true)
+	placement, refusal := c.fit(podSets, true)
+	if refusal != nil {
+		if refusal.victims = gone; len(t.steps) > freed {
+			refusal.room, refusal.yielded = nil, true
+		}
+	}
+	return placement, refusal
+}
+
+// FitBeside is Fit with other pods added where FitWithout has placed them. Their victims are still there, so what it
+// finds is free both now and once they run.
+func (c *Cluster) FitBeside(podSets, others []PodSet, placed Placement) (Placement, *Refusal) {
+	c.settle()
+	t := trial{cluster: c}
+	defer t.undo()
+	for i := range others {
+		needs := others[i].needs()
+		for _, share := range placed[i] {
+			t.occupy(c.nodes[share.Node], &needs, share.Count)
+		}
+	}
+	return c.fit(podSets, false)
 }
 
 func (c *Cluster) fit(podSets []PodSet, isPatient bool) (Placement, *Refusal) {
@@ -67,7 +89,9 @@ func (c *Cluster) fit(podSets []PodSet, isPatient bool) (Placement, *Refusal) {
 		}
 		failed := slices.Index(order, refusal.PodSet)
 		if failed == 0 || refusal.Unresolvable || attempt == len(podSets) {
-			refusal.podSets = slices.Clone(podSets)
+			if refusal.podSets = slices.Clone(podSets); failed > 0 && !refusal.Unresolvable {
+				refusal.room = nil
+			}
 			for _, candidate := range candidates {
 				refusal.reads = append(refusal.reads, candidate.volumes.reads...)
 			}
@@ -106,14 +130,14 @@ func (c *Cluster) place(candidate *Candidate, count int32) (shares []Share, _ *R
 		if !candidate.considers(n) {
 			continue
 		}
-		room, limit := candidate.room(n, count-refusal.Placed)
+		takes, limit := candidate.room(n, count-refusal.Placed)
 		if limit.Code == Error {
 			return nil, &Refusal{Unresolvable: true, Err: errors.New(joinReasons(limit.Reasons))}
 		}
-		if room > 0 {
-			shares = append(shares, Share{Node: n.name, Count: room})
+		if takes > 0 {
+			shares = append(shares, Share{Node: n.name, Count: takes})
 		}
-		if refusal.Placed += room; refusal.Placed == count {
+		if refusal.Placed += takes; refusal.Placed == count {
 			return shares, nil
 		}
 		refusal.Nodes++
@@ -122,7 +146,7 @@ func (c *Cluster) place(candidate *Candidate, count int32) (shares []Share, _ *R
 			nodesByReason[reason]++
 		}
 	}
-	refusal.Reasons = rankReasons(nodesByReason)
+	refusal.Reasons, refusal.room = rankReasons(nodesByReason), &room{shares: shares, total: int64(refusal.Placed)}
 	return nil, refusal
 }
 

@@ -26,6 +26,7 @@ type Node struct {
 	resources   []nodeResource
 	ports       map[hostPort]int64
 	slots       slots
+	pods        []*Pod
 	// held is how many of the residents each hold stands in for.
 	held map[*hold]int64
 }

@@ -52,6 +52,7 @@ func (c *Cluster) SetPod(pod *Pod) {
 		c.DeletePod(pod.NamespacedName)
 		n := c.node(pod.node)
 		c.pods[pod.NamespacedName] = pod
+		n.pods = append(n.pods, pod)
 		c.occupy(n, &pod.needs, 1)
 		c.join(pod, n)
 		c.crowd(n)
@@ -73,6 +74,7 @@ func (c *Cluster) DeletePod(key types.NamespacedName) {
 	n := c.nodes[pod.node]
 	delete(c.pods, key)
 	c.leaving.Delete(key)
+	n.pods = slices.DeleteFunc(n.pods, func(other *Pod) bool { return other == pod })
 	c.occupy(n, &pod.needs, -1)
 	c.part(pod)
 	c.loosen(n)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 var seeds = flag.Uint64("seeds", 30, "how many random histories to check")
@@ -57,14 +58,14 @@ func (h *history) sets() string {
 func (h *history) event() string {
 	n, volume := h.name("n"), h.name("v")
 	node := fmt.Sprintf("node %s cpu=%d attachable-volumes-aws-ebs=2 pool=%s", n, 2+h.IntN(6), h.pick("x", "y"))
-	pod := fmt.Sprintf("pod %s %s %s %s %s", h.name(h.pick("p", "q")), n, h.pick("", "for="+h.name("w")+h.pick("/0", "/1")), h.pick("", "", "", "leaving"), h.needs())
+	pod := fmt.Sprintf("pod %s %s %s %s %s", h.name(h.pick("p", "q")), n, h.pick("", "for="+h.name(h.pick("w", "w", "o"))+h.pick("/0", "/1")), h.pick("", "", "", "leaving"), h.needs())
 	return h.pick(node, node, pod, pod, pod,
 		fmt.Sprintf("csinode %s %s=%d", n, h.pick("d", "ebs.csi.aws.com"), 1+h.IntN(3)), "driver d",
 		fmt.Sprintf("class %s %s %s", h.pick("s0", "s1"), h.pick("d", "kubernetes.io/aws-ebs"), h.pick("", "default")),
 		fmt.Sprintf("pv %s %s", volume, h.pick("d", "{spec: {awsElasticBlockStore: {volumeID: "+volume+"}}}")),
 		fmt.Sprintf("claim %s %s", h.name("c"), h.pick("", "{storageClassName: s0}", "{volumeName: "+volume+"}")),
 		fmt.Sprintf("attachment %s %s %s", h.name("a"), n, volume),
-		"reserve "+h.name("w")+" "+h.sets(), "release "+h.name("w"),
+		"reserve "+h.name("w")+" "+h.sets(), "release "+h.name("w"), "adopt "+h.name("w")+" "+h.name("o"),
 	)
 }
 
@@ -73,12 +74,23 @@ func (h *history) step() {
 	question := h.podSets(strings.Fields(fmt.Sprint(1+h.IntN(6), " ", h.needs())), "")
 	h.TakeChanges()
 	_, refusal := h.Fit(question)
-	for range 1 + h.IntN(3) {
+	victim := keyOf(h.name("w"))
+	_, despite := h.FitWithout(question, []types.NamespacedName{victim})
+	var woken, wokenToPreempt bool
+	showChanges := func() {
+		changes := h.TakeChanges()
+		woken = woken || refusal == nil || changes.CouldHelp(refusal, false)
+		wokenToPreempt = wokenToPreempt || despite == nil || changes.CouldHelpWithout(despite, func(key types.NamespacedName) bool { return key == victim })
+	}
+	for range 1 + h.IntN(4) {
+		if h.IntN(2) == 0 {
+			showChanges()
+		}
 		line := h.event()
 		words := strings.Fields(line)
 		key := words[0] + " " + words[1]
 		switch {
-		case words[0] == "reserve" || words[0] == "release":
+		case words[0] == "reserve" || words[0] == "release" || words[0] == "adopt":
 		case h.IntN(4) == 0:
 			line = "delete " + key
 			delete(h.present, key)
@@ -86,15 +98,18 @@ func (h *history) step() {
 			h.present[key] = line
 			// A Pod that kube-scheduler would not have bound can lend a full node a volume. That wakes nobody.
 			if words[0] == "pod" && (strings.Contains(line, "claim=") || strings.Contains(line, "ebs=")) {
-				refusal = nil
+				refusal, despite = nil, nil
 			}
 		}
 		h.lines = append(h.lines, line)
 		h.do(line)
 	}
-	changes := h.TakeChanges()
-	if _, again := h.Fit(question); refusal != nil && again == nil {
-		require.True(h.t, changes.CouldHelp(refusal, false), "not woken: %s", refusal)
+	showChanges()
+	if _, again := h.Fit(question); again == nil {
+		require.True(h.t, woken, "not woken: %s", refusal)
+	}
+	if _, again := h.FitWithout(question, []types.NamespacedName{victim}); again == nil {
+		require.True(h.t, wokenToPreempt, "not woken to preempt %s: %s", victim, despite)
 	}
 	h.lines = append(h.lines, "without "+h.name("w")+" "+h.sets())
 	h.do(h.lines[len(h.lines)-1])
@@ -106,7 +121,7 @@ func (h *history) checkHolds() {
 		for _, hold := range w.holds {
 			bound := int32(0)
 			for _, pod := range h.pods {
-				if pod.Workload == w.key.Name && (len(w.holds) == 1 || pod.PodSet == hold.set.Name) {
+				if (pod.Workload == w.key.Name || pod.Workload != "" && pod.Workload == w.adopted) && (len(w.holds) == 1 || pod.PodSet == hold.set.Name) {
 					bound++
 				}
 			}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Refusal says why there is no node for some pod.
@@ -23,6 +26,34 @@ type Refusal struct {
 	// podSets is the question, and reads the storage objects on which the answer rests.
 	podSets []PodSet
 	reads   []storageKey
+	// victims is nil unless the question was FitWithout's.
+	victims sets.Set[types.NamespacedName]
+	// yielded says that the pods of homeless holds got some of what the victims would free.
+	yielded bool
+	// room is nil if those, or other pods of the question, were in the way. Changes keeps it up to date.
+	room *room
+}
+
+// room has the most pods of the refused set that each node has been seen to take. Nodes that lose room go unseen, so
+// the set cannot fit before the total is enough.
+type room struct {
+	// shares is by the name of the node.
+	shares []Share
+	total  int64
+}
+
+func (r *room) raise(node string, count int32) {
+	i, found := slices.BinarySearchFunc(r.shares, node, func(s Share, node string) int { return strings.Compare(s.Node, node) })
+	if !found {
+		r.shares = slices.Insert(r.shares, i, Share{Node: node})
+	}
+	if gain := count - r.shares[i].Count; gain > 0 {
+		r.shares[i].Count, r.total = count, r.total+int64(gain)
+	}
+}
+
+func (r *Refusal) mentions(reason string) bool {
+	return slices.ContainsFunc(r.Reasons, func(given Reason) bool { return given.Text == reason })
 }
 
 // Reason is why some nodes refuse.
@@ -45,19 +76,6 @@ func (r *Refusal) String() string {
 		counted = append(counted, fmt.Sprintf("%d %s", reason.Nodes, reason.Text))
 	}
 	return summary + ": " + joinReasons(counted)
-}
-
-// Cause is the same for refusals that differ only in their numbers.
-func (r *Refusal) Cause() string {
-	if r.Err != nil {
-		return r.Err.Error()
-	}
-	var texts []string
-	for _, reason := range r.Reasons {
-		texts = append(texts, reason.Text)
-	}
-	slices.Sort(texts)
-	return joinReasons(texts)
 }
 
 func joinReasons(reasons []string) string { return strings.Join(reasons, ", ") }

@@ -13,9 +13,12 @@ import (
 type workload struct {
 	key  types.NamespacedName
 	pods sets.Set[string]
-	// bound counts the pods by the name of their set.
-	bound map[string]int64
-	holds []*hold
+	// former is the pods that are left from an earlier admission. bound counts the others by the name of their set.
+	former sets.Set[string]
+	bound  map[string]int64
+	holds  []*hold
+	// adopted is the other name that its Pods may go by.
+	adopted string
 }
 
 // hold stands in for the pods of an admitted pod set that are not bound yet. Where they will go is a guess, which
@@ -38,7 +41,7 @@ type hold struct {
 
 // missing is how many pods are neither bound nor placed. It is negative if too many are placed.
 func (h *hold) missing() int32 {
-	bound := int64(len(h.workload.pods))
+	bound := int64(len(h.workload.pods) - len(h.workload.former))
 	if len(h.workload.holds) > 1 {
 		bound = h.workload.bound[h.set.Name]
 	}
@@ -55,10 +58,13 @@ func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement 
 		for len(h.nodes) > 0 {
 			c.unplace(h, h.nodes[len(h.nodes)-1])
 		}
+		c.noteIfHomeless(h)
 		c.displaced.Delete(h)
 		c.homeless.Delete(h)
 	}
-	w.holds = nil
+	if w.holds = nil; placement != nil {
+		c.dismissLeaving(w)
+	}
 	for i, set := range podSets {
 		c.holdsMade++
 		h := &hold{workload: w, set: set, needs: set.needs(), seniority: c.holdsMade}
@@ -77,7 +83,77 @@ func (c *Cluster) Reserve(key types.NamespacedName, podSets []PodSet, placement 
 			}
 		}
 	}
+	if len(podSets) == 0 {
+		c.disown(w)
+	}
 	c.forgetIfIdle(w)
+}
+
+// dismissLeaving keeps the Pods of an eviction from passing for those of the next admission, which need room of their own.
+func (c *Cluster) dismissLeaving(w *workload) {
+	for _, pod := range c.podsOf(w) {
+		if c.leaving.Has(pod.NamespacedName) && !w.former.Has(pod.Name) {
+			if w.former == nil {
+				w.former = sets.New[string]()
+			}
+			w.former.Insert(pod.Name)
+			w.bound = addTo(w.bound, pod.PodSet, -1)
+		}
+	}
+}
+
+// Adopt has the Pods that go by another name count as a Workload's own, until Release or the next Adopt. It adopts
+// none if the name is empty, or another Workload has adopted them.
+func (c *Cluster) Adopt(key types.NamespacedName, name string) {
+	if w := c.workloads[key]; w != nil && w.adopted == name {
+		return
+	} else if w != nil {
+		c.disown(w)
+		c.forgetIfIdle(w)
+	}
+	other := types.NamespacedName{Namespace: key.Namespace, Name: name}
+	if _, isTaken := c.adopters[other]; name != "" && !isTaken {
+		c.workload(key).adopted = name
+		c.regroup(c.podsOf(c.workloads[other]), func() { c.adopters[other] = key })
+	}
+}
+
+func (c *Cluster) disown(w *workload) {
+	if w.adopted == "" {
+		return
+	}
+	pods := slices.DeleteFunc(c.podsOf(w), func(pod *Pod) bool { return pod.Workload != w.adopted })
+	c.regroup(pods, func() { delete(c.adopters, types.NamespacedName{Namespace: w.key.Namespace, Name: w.adopted}) })
+	w.adopted = ""
+}
+
+// regroup moves Pods to the Workload that they belong to after a change.
+func (c *Cluster) regroup(pods []*Pod, change func()) {
+	for _, pod := range pods {
+		c.part(pod)
+	}
+	change()
+	for _, pod := range pods {
+		c.join(pod, c.nodes[pod.node])
+		// It may now be a victim's.
+		c.untaken.addNode(c.nodes[pod.node], roomLater)
+	}
+}
+
+// podsOf is by name. It takes nil for a Workload that nothing is known of.
+func (c *Cluster) podsOf(w *workload) (pods []*Pod) {
+	if w == nil {
+		return nil
+	}
+	for _, name := range sets.List(w.pods) {
+		pods = append(pods, c.pods[types.NamespacedName{Namespace: w.key.Namespace, Name: name}])
+	}
+	return pods
+}
+
+func (c *Cluster) workloadOf(pod *Pod) types.NamespacedName {
+	key := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Workload}
+	return cmp.Or(c.adopters[key], key)
 }
 
 // Release ends a reservation, if there is one. The Workload's bound Pods count until they are deleted.
@@ -95,7 +171,7 @@ func (c *Cluster) workload(key types.NamespacedName) *workload {
 }
 
 func (c *Cluster) forgetIfIdle(w *workload) {
-	if len(w.pods) == 0 && len(w.holds) == 0 {
+	if len(w.pods) == 0 && len(w.holds) == 0 && w.adopted == "" {
 		delete(c.workloads, w.key)
 	}
 }
@@ -115,11 +191,11 @@ func (c *Cluster) join(pod *Pod, n *Node) {
 	if pod.Workload == "" {
 		return
 	}
-	w := c.workload(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Workload})
+	w := c.workload(c.workloadOf(pod))
 	w.pods.Insert(pod.Name)
 	w.bound = addTo(w.bound, pod.PodSet, 1)
 	h := w.holdFor(pod)
-	if h == nil || h.missing() >= 0 {
+	if c.noteIfHomeless(h); h == nil || h.missing() >= 0 {
 		return
 	}
 	if n.held[h] == 0 {
@@ -136,13 +212,16 @@ func (c *Cluster) part(pod *Pod) {
 	if pod.Workload == "" {
 		return
 	}
-	w := c.workloads[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Workload}]
-	w.pods.Delete(pod.Name)
+	w := c.workloads[c.workloadOf(pod)]
+	defer c.forgetIfIdle(w)
+	if w.pods.Delete(pod.Name); w.former.Has(pod.Name) {
+		w.former.Delete(pod.Name)
+		return
+	}
 	w.bound = addTo(w.bound, pod.PodSet, -1)
 	if h := w.holdFor(pod); h != nil && h.missing() > 0 {
 		c.prefer(h, Share{Node: pod.node, Count: 1})
 	}
-	c.forgetIfIdle(w)
 }
 
 // hold puts count stand-ins on a node, or takes them off if count is negative.
@@ -171,6 +250,17 @@ func (c *Cluster) prefer(h *hold, share Share) {
 	c.displaced.Insert(h)
 }
 
+// noteIfHomeless is for a hold that is about to miss fewer pods.
+func (c *Cluster) noteIfHomeless(h *hold) {
+	c.untaken.fewerHomeless = c.untaken.fewerHomeless || c.homeless.Has(h)
+}
+
+// Reconsider has the pods that found no node look again, because a plugin may have changed its mind.
+func (c *Cluster) Reconsider() {
+	maps.Copy(c.displaced, c.homeless)
+	clear(c.homeless)
+}
+
 func bySeniority(holds sets.Set[*hold]) []*hold {
 	return slices.SortedFunc(maps.Keys(holds), func(a, b *hold) int { return cmp.Compare(a.seniority, b.seniority) })
 }
@@ -189,7 +279,7 @@ func (c *Cluster) settle() {
 	for _, h := range holds {
 		c.placeAsPreferred(h)
 	}
-	if len(c.homeless) > 0 && !c.unsettled.Empty() {
+	if len(c.homeless) > 0 && !c.unsettled.isEmpty() {
 		holds = bySeniority(c.homeless.Union(c.displaced))
 	}
 	if len(holds) > 0 {
@@ -222,10 +312,14 @@ func (c *Cluster) placeAsPreferred(h *hold) {
 
 // placeAnywhere starts with the nodes that have gained room: a Pod that took a stand-in's place has often left its own.
 func (c *Cluster) placeAnywhere(h *hold, loosened []*Node) {
-	mustSearch := c.displaced.Has(h) || c.unsettled.touches(h.reads)
+	// One that was homeless has been refused by all the other nodes.
+	mustSearch := c.displaced.Has(h) && !c.homeless.Has(h) || c.unsettled.touches(h.reads)
 	if h.missing() > 0 && (mustSearch || len(loosened) > 0) {
 		candidate := c.prepare(&h.set, false)
-		take := func(n *Node, count int32) { c.hold(h, n, count) }
+		take := func(n *Node, count int32) {
+			c.noteIfHomeless(h)
+			c.hold(h, n, count)
+		}
 		if candidate.spread(loosened, h.missing(), take); mustSearch && h.missing() > 0 {
 			candidate.spread(c.listedNodes(), h.missing(), take)
 		}

@@ -26,7 +26,7 @@ import (
 //	csinode NAME [DRIVER=[COUNT]...] [migrated=PLUGIN] | driver NAME | class NAME PROVISIONER [default]
 //	pv NAME [DRIVER] [PV] | claim NAME [bound] [deleted] [SPEC] | attachment NAME NODE PV
 //	pod NAME NODE [for=WORKLOAD[/SET]] [leaving] [ended] NEED... [SPEC]
-//	delete KIND NAME | release WORKLOAD | reserve WORKLOAD SETS
+//	delete KIND NAME | release WORKLOAD | reserve WORKLOAD SETS | adopt WORKLOAD NAME
 //	fit SETS | without WORKLOAD,... SETS | admit WORKLOAD SETS
 //	woken                    which refused admissions the changes since the last "woken" could help
 //
@@ -114,6 +114,8 @@ func (s *scenario) do(line string) (answer string) {
 		return s.woken()
 	case "reserve":
 		s.Reserve(keyOf(words[0]), s.podSets(words[1:], document), nil)
+	case "adopt":
+		s.Adopt(keyOf(words[0]), words[1])
 	case "release":
 		s.Release(keyOf(words[0]))
 	case "pod":

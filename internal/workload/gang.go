@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -22,14 +20,6 @@ const (
 type Gang string
 
 const namedGangPrefix = "workload/"
-
-// WorkloadName is empty if the gang goes by an owner.
-func (g Gang) WorkloadName() string {
-	if name, isNamed := strings.CutPrefix(string(g), namedGangPrefix); isNamed {
-		return name
-	}
-	return ""
-}
 
 // GangOf is empty for a Pod that no Workload can stand for.
 func GangOf(pod *corev1.Pod) Gang {

@@ -156,8 +156,12 @@ func (t *tour) makeRoom(r fallback) bool {
 	if r.veto.Code == plugin.Error || !mayEvict && !hasEvicted {
 		return false
 	}
+	var last *veto
+	var someSuffice bool
 	suffice := func(victims []victim) bool {
-		return trial{hearing: t.hearing, assignment: a, preempts: true, victims: victims}.veto() == nil
+		last = trial{hearing: t.hearing, assignment: a, preempts: true, victims: victims}.veto()
+		someSuffice = someSuffice || last == nil
+		return last == nil
 	}
 	var victims []victim
 	switch {
@@ -170,6 +174,10 @@ func (t *tour) makeRoom(r fallback) bool {
 		victims = t.victims(t.entry, a.usage, slices.Collect(maps.Keys(a.usage)), suffice)
 	}
 	if victims == nil {
+		// A search that no victims satisfy has ended with the question about all of them.
+		if mayEvict && last != nil && !someSuffice {
+			r.veto.standsDespite(t.hearing.trialOf(a), last)
+		}
 		return false
 	}
 	a.grade, a.victims, a.refusals = min(a.grade, preempts), victims, append(a.refusals, r.veto.refusal().refusals...)

@@ -14,6 +14,9 @@ const maxSearches = 256
 // takes a round, which can decide a race between two queues. Above it, one is tried for all of its shape.
 const smallBacklog = 64
 
+// maxPasses bounds how often trees that share nodes wake each other in one decision. The rest waits for the next.
+const maxPasses = 8
+
 // Decide admits and preempts all that it can, and returns the writes to make, in order. The quota of
 // an admission is taken from now on. It also repeats failed writes whose time has come.
 func (s *State) Decide(now time.Time) []*Write {
@@ -25,9 +28,18 @@ func (s *State) Decide(now time.Time) []*Write {
 	s.sample(now)
 	s.updateClaims(now)
 	s.nodes.startOrStop()
+	s.nodes.reviewNominations()
 	s.wakeVetoed()
-	writes := s.retryDue(now)
+	writes := s.runStirred(now, s.retryDue(now))
+	for pass := 1; s.nodes.reviewNominations() && pass < maxPasses; pass++ {
+		s.wakeVetoed()
+		writes = s.runStirred(now, writes)
+	}
+	return writes
+}
 
+// runStirred takes the trees that need it to rest, and appends their writes.
+func (s *State) runStirred(now time.Time, writes []*Write) []*Write {
 	wakes := map[*tree]wake{}
 	for q, w := range s.stirred {
 		if q.tree != nil {
@@ -42,7 +54,9 @@ func (s *State) Decide(now time.Time) []*Write {
 		writes = append(writes, c.writes...)
 		return rested
 	}
-	for _, t := range slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return compareQueues(a.queues[0], b.queues[0]) }) {
+	trees := slices.SortedFunc(maps.Keys(wakes), func(a, b *tree) int { return compareQueues(a.queues[0], b.queues[0]) })
+	s.preemptorsFirst(trees)
+	for _, t := range trees {
 		run(t, wakes[t], func() bool { return !blocks })
 	}
 	// With blockAdmission all trees share one turn, so each first finds out who would take it.

@@ -37,9 +37,12 @@ type trial struct {
 type veto struct {
 	plugin.Verdict
 	by judge
-	// onNodes and mayPreempt are the nodeJudge's notes.
-	onNodes    *nodefit.Refusal
-	mayPreempt bool
+	// The rest is the nodeJudge's notes. isHeld says that a nomination is in the way.
+	onNodes            *nodefit.Refusal
+	mayPreempt, isHeld bool
+	// despiteAll, unless nil, is the refusal with all gone that the hunt may take.
+	despiteAll *nodefit.Refusal
+	hunt       *hunt
 }
 
 // hearing is the judges' part in one choice of flavors.

@@ -21,24 +21,19 @@ import (
 type lodging struct {
 	// planned is all that there is between the decision and the reservation.
 	planned *nodeChoice
-	// key has the gang of the Workload's Pods as its name.
-	key types.NamespacedName
+	key     types.NamespacedName
 	// terms is equal for two versions of the Workload that need the same room.
 	terms string
 }
 
-// keyFor goes by the Workload's owner, as its Pods do, unless another Workload of that owner came first.
-func (n *nodeJudge) keyFor(e *entry) types.NamespacedName {
-	if l := e.lodging; l != nil && l.planned == nil && cmp.Or(n.lodgers[l.key], e) == e {
-		return l.key
-	}
-	var key types.NamespacedName
-	for _, gang := range slices.Backward(workload.GangsOf(e.object)) {
-		if key = (types.NamespacedName{Namespace: e.object.Namespace, Name: string(gang)}); n.lodgers[key] == nil {
-			break
+// gangsOf lists the keys that the Pods of Workloads go by: for each that of its name, and then that of its owner.
+func gangsOf(entries ...*entry) (keys []types.NamespacedName) {
+	for _, e := range entries {
+		for _, gang := range workload.GangsOf(e.object) {
+			keys = append(keys, types.NamespacedName{Namespace: e.object.Namespace, Name: string(gang)})
 		}
 	}
-	return key
+	return keys
 }
 
 // startOrStop has the reservations counted for just as long as there is something to judge.
@@ -53,6 +48,7 @@ func (n *nodeJudge) startOrStop() {
 			e.lodging = nil
 		}
 		n.lodgers = nil
+		clear(n.nominations)
 		return
 	}
 	n.lodgers = map[types.NamespacedName]*entry{}
@@ -109,7 +105,7 @@ func (n *nodeJudge) follow(e *entry, w *kueue.Workload) {
 	before := ptr.Deref(e.lodging, lodging{})
 	isLodged := n.lodgers[before.key] == e
 	if e.hold == nil || n.runsElsewhere(w) {
-		if isLodged {
+		if e.lodging = nil; isLodged {
 			n.cluster.Release(before.key)
 			delete(n.lodgers, before.key)
 			n.state.hasNews = true
@@ -117,7 +113,11 @@ func (n *nodeJudge) follow(e *entry, w *kueue.Workload) {
 		return
 	}
 
-	after := lodging{key: n.keyFor(e)}
+	// A prebuilt Workload can get its owner long after its quota.
+	gangs := append(gangsOf(e), types.NamespacedName{})
+	after := lodging{key: gangs[0]}
+	n.cluster.Adopt(after.key, gangs[1].Name)
+	n.state.hasNews = true
 	for _, assigned := range w.Status.Admission.PodSetAssignments {
 		after.terms += fmt.Sprintln(assigned.Name, podsToRun(w, assigned), assigned.Flavors)
 		for _, update := range updatesFor(w, assigned.Name) {
@@ -134,7 +134,7 @@ func (n *nodeJudge) follow(e *entry, w *kueue.Workload) {
 		}
 	}
 	n.cluster.Reserve(after.key, sets, before.planned.placementOf(sets))
-	e.lodging, n.lodgers[after.key], n.state.hasNews = &after, e, true
+	e.lodging, n.lodgers[after.key] = &after, e
 }
 
 func (n *nodeJudge) runsElsewhere(w *kueue.Workload) bool {

@@ -29,15 +29,17 @@ type nodeJudge struct {
 	isAwaited bool
 	// lodgers has the reservations in the cluster by their keys. It is nil while nothing is judged.
 	lodgers map[types.NamespacedName]*entry
+	// nominations is the room that preemptors count on.
+	nominations map[*entry]nomination
 
-	// changes and anythingChanged are its news.
-	changes         nodefit.Changes
-	anythingChanged bool
+	// These are its news.
+	changes                          nodefit.Changes
+	anythingChanged, nominationEnded bool
 }
 
 func (s *State) addNodePlugin(p nodefit.Plugin) {
 	if s.nodes == nil {
-		s.nodes = &nodeJudge{state: s}
+		s.nodes = &nodeJudge{state: s, nominations: map[*entry]nomination{}}
 		s.judges = append(s.judges, s.nodes)
 	}
 	s.nodes.plugins = append(s.nodes.plugins, p)
@@ -97,9 +99,6 @@ func SlimPod(pod *corev1.Pod) *nodefit.Pod {
 
 // PutPod records a Pod that takes room on a node, and keeps it. There must be a plugin for nodes.
 func (s *State) PutPod(pod *nodefit.Pod) {
-	if e := s.workloads[types.NamespacedName{Namespace: pod.Namespace, Name: workload.Gang(pod.Workload).WorkloadName()}]; e != nil {
-		pod.Workload = s.nodes.keyFor(e).Name
-	}
 	s.nodes.cluster.SetPod(pod)
 	s.hasNews = true
 }
@@ -131,7 +130,7 @@ func (n *nodeJudge) filter(t trial) *veto {
 	placement, refusal := n.fit(sets, t.preempts, t.gone())
 	if refusal == nil {
 		t.assignment.onNodes = &nodeChoice{sets: sets, placement: placement}
-		return nil
+		return n.vetoBeside(t, t.assignment.onNodes, n.nominatedOutside(t.entry.queue.tree))
 	}
 	set := &sets[refusal.PodSet]
 	verdict := plugin.Verdict{Code: plugin.DoesNotFit, Reason: refusal.String(), PodSet: kueue.PodSetReference(set.Name), Shared: !n.seesMetadata}
@@ -143,18 +142,29 @@ func (n *nodeJudge) filter(t trial) *veto {
 	} else if refusal.Unresolvable {
 		verdict.Code = plugin.Unresolvable
 	}
-	return &veto{Verdict: verdict, by: n, onNodes: refusal, mayPreempt: t.entry.queue.policy.preempts()}
+	v := &veto{Verdict: verdict, by: n, onNodes: refusal, mayPreempt: t.entry.queue.policy.preempts()}
+	if v.mayPreempt && refusal.Unresolvable {
+		v.standsDespite(t, v)
+	}
+	return v
+}
+
+// standsDespite notes that no eviction would lift a veto: last is what remains of it with all candidates gone.
+func (v *veto) standsDespite(t trial, last *veto) {
+	if last.isHeld {
+		v.isHeld = true
+		return
+	}
+	// The veto outlasts this Workload if others share it.
+	preemptor := &entry{queue: t.entry.queue, priority: t.entry.priority, queuedAt: t.entry.queuedAt}
+	v.despiteAll, v.hunt = last.onNodes, &hunt{preemptor: preemptor, short: slices.Collect(maps.Keys(t.assignment.usage))}
 }
 
 func (n *nodeJudge) fit(sets []nodefit.PodSet, preempts bool, gone []*entry) (nodefit.Placement, *nodefit.Refusal) {
 	if !preempts {
 		return n.cluster.Fit(sets)
 	}
-	keys := make([]types.NamespacedName, len(gone))
-	for i, e := range gone {
-		keys[i] = n.keyFor(e)
-	}
-	return n.cluster.FitWithout(sets, keys)
+	return n.cluster.FitWithout(sets, gangsOf(gone...))
 }
 
 // setsToFit returns those with a flavor that uses node fit, unless a check answers for the Workload's capacity.
@@ -207,24 +217,6 @@ func updatesFor(w *kueue.Workload, set kueue.PodSetReference) (updates []kueue.P
 	return updates
 }
 
-// fitBeside reports whether a head leaves room for preemptors, once the victims of all of them have gone. It then
-// has the head placed out of their way.
-func (n *nodeJudge) fitBeside(h *head, preemptors []*head) bool {
-	if h.onNodes == nil || len(preemptors) == 0 {
-		return true
-	}
-	var sets []nodefit.PodSet
-	var gone []*entry
-	for _, one := range append(slices.Clone(preemptors), h) {
-		sets, gone = append(sets, one.onNodes.sets...), append(gone, one.hearing.trialOf(one.assignment).gone()...)
-	}
-	placement, refusal := n.fit(sets, true, gone)
-	if refusal == nil {
-		h.onNodes.placement = placement[len(sets)-len(h.onNodes.sets):]
-	}
-	return refusal == nil
-}
-
 // reserve leaves a note for follow, which takes the room for every admission, judged or not.
 func (n *nodeJudge) reserve(t trial) *veto {
 	if t.assignment.onNodes != nil {
@@ -236,13 +228,28 @@ func (n *nodeJudge) reserve(t trial) *veto {
 func (n *nodeJudge) unreserve(*kueue.Workload) {}
 
 func (n *nodeJudge) takeNews() {
-	if n != nil {
-		n.changes = n.cluster.TakeChanges()
+	if n == nil {
+		return
 	}
+	if n.anythingChanged {
+		n.cluster.Reconsider()
+	}
+	n.changes = n.cluster.TakeChanges()
 }
 
 func (n *nodeJudge) mayLift(v *veto) bool {
-	return n.anythingChanged || v.onNodes != nil && n.changes.CouldHelp(v.onNodes, v.mayPreempt)
+	switch {
+	case n.anythingChanged, v.isHeld && n.nominationEnded:
+		return true
+	case v.onNodes == nil:
+		return false
+	case v.despiteAll == nil:
+		return n.changes.CouldHelp(v.onNodes, v.mayPreempt)
+	}
+	mayGo := func(key types.NamespacedName) bool { return n.lodgers[key] != nil && v.hunt.mayTake(n.lodgers[key]) }
+	return n.changes.CouldHelpWithout(v.despiteAll, mayGo) || n.changes.CouldHelp(v.onNodes, false)
 }
 
-func (n *nodeJudge) forgetNews() { n.changes, n.anythingChanged = nodefit.Changes{}, false }
+func (n *nodeJudge) forgetNews() {
+	n.changes, n.anythingChanged, n.nominationEnded = nodefit.Changes{}, false, false
+}

@@ -104,6 +104,13 @@ type rooms map[cell]int64
 
 // rooms counts each pod once, whether it is bound or not. Pods that isGone, which may be nil, is true of do not count.
 func (h *history) rooms(holders []*kueue.Workload, isGone func(*corev1.Pod) bool) rooms {
+	return h.roomsWith(holders, isGone, false)
+}
+
+// leastRooms takes all Pods that are being deleted for those of an earlier admission.
+func (h *history) leastRooms(holders []*kueue.Workload) rooms { return h.roomsWith(holders, nil, true) }
+
+func (h *history) roomsWith(holders []*kueue.Workload, isGone func(*corev1.Pod) bool, leavingAreFormer bool) rooms {
 	if !h.onNodes {
 		return nil
 	}
@@ -120,9 +127,11 @@ func (h *history) rooms(holders []*kueue.Workload, isGone func(*corev1.Pod) bool
 		}
 	}
 	for _, pod := range list[*corev1.Pod](h.seen) {
-		owner := pod.Annotations[kueue.WorkloadAnnotation]
-		bound[[2]string{owner, pod.Labels[workload.PodSetLabel]}]++
-		if bound[[2]string{owner}]++; isGone == nil || !isGone(pod) {
+		if owner := pod.Annotations[kueue.WorkloadAnnotation]; pod.DeletionTimestamp == nil || !leavingAreFormer {
+			bound[[2]string{owner, pod.Labels[workload.PodSetLabel]}]++
+			bound[[2]string{owner}]++
+		}
+		if isGone == nil || !isGone(pod) {
 			take(pod.Spec.NodeName, pod.Spec.Containers, 1)
 		}
 	}

@@ -189,7 +189,7 @@ func (r *reason) sameCause(other *reason) bool {
 }
 
 // shortfalls matches the only numbers in a message that move with other Workloads' usage.
-var shortfalls = regexp.MustCompile(`, \S+ more needed|\d+ workload\(s\)|[:,] [\d.]+[a-zA-Z]* `)
+var shortfalls = regexp.MustCompile(`, \S+ more needed|\d+ workload\(s\)|0/\d+ nodes| \(pods placed: \d+ of \d+\)|[:,] [\d.]+[a-zA-Z]* `)
 
 // sameMessage is sameCause for a stored condition, of which only the text is left after a restart.
 func sameMessage(a, b string) bool {

@@ -52,7 +52,11 @@ func says(w *kueue.Workload, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 }
 
-const behind = "Waiting behind"
+const (
+	behind = "Waiting behind"
+	// A Workload with this reason is parked, and holds up nobody.
+	heldOnNodes = "the room on its nodes is held"
+)
 
 // checkNothingFits checks invariant 4, and that every waiting Workload says why it waits.
 func (h *history) checkNothingFits() {
@@ -76,7 +80,7 @@ func (h *history) checkNothingFits() {
 		if h.settings.AdmissionFairSharing != nil || h.preempts {
 			all := len(line)
 			line = slices.DeleteFunc(line, func(w *kueue.Workload) bool { return says(w, behind) })
-			if blocked := slices.DeleteFunc(slices.Clone(line), func(w *kueue.Workload) bool { return !waitsForClaim(w) }); len(blocked) > 0 {
+			if blocked := slices.DeleteFunc(slices.Clone(line), func(w *kueue.Workload) bool { return !waitsForClaim(w) || says(w, heldOnNodes) }); len(blocked) > 0 {
 				line = blocked // Those woken behind it are not tried, and keep their last reasons.
 			} else if q.Spec.QueueingStrategy != kueue.StrictFIFO || len(line) == 0 {
 				require.Len(h, line, all, "Workloads of %s wait behind nobody", q.Name)
@@ -95,18 +99,18 @@ func waitsForClaim(w *kueue.Workload) bool {
 	return says(w, "is held for", "Pending the preemption", "overlapping preemption")
 }
 
-// isPreempting reports whether a preemptor may have a claim in a queue's tree.
+// isPreempting reports whether a preemptor may have a claim in a queue's tree, or on nodes.
 func (h *history) isPreempting(r recount, queue string) bool {
 	return slices.ContainsFunc(list[*kueue.Workload](h.seen), func(w *kueue.Workload) bool {
 		c := meta.FindStatusCondition(w.Status.Conditions, kueue.WorkloadPreempted)
 		return hasCondition(w, "Preempted") && !hasCondition(w, "Finished") && get[*kueue.ClusterQueue](h.seen, "", queueOf(w)) != nil &&
-			r.shareTree(queue, queueOf(w)) && (!isWaiting(w) || h.now.Sub(c.LastTransitionTime.Time) <= 10*time.Minute)
+			(h.onNodes || r.shareTree(queue, queueOf(w))) && (!isWaiting(w) || h.now.Sub(c.LastTransitionTime.Time) <= 10*time.Minute)
 	})
 }
 
 func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.ClusterQueue, lines map[string][]*kueue.Workload) {
 	holders, used := h.holders()
-	rooms := h.rooms(holders, nil)
+	rooms := h.leastRooms(holders)
 	// No StrictFIFO head claims more than all of its options together.
 	claimed, hasStrictRival := used, false
 	for _, other := range queues {
@@ -129,11 +133,14 @@ func (h *history) checkLine(r recount, q *kueue.ClusterQueue, queues []*kueue.Cl
 		return r.allows(c, q.Name, option) && (!h.onNodes || rooms.takes(option))
 	}
 	for _, w := range lines[q.Name] {
-		if waitsForClaim(w) {
+		if waitsForClaim(w) && !says(w, heldOnNodes) {
 			require.True(h, hasStrictRival || h.isPreempting(r, q.Name), "%s waits for a claim that nobody has", w.Name)
 			if h.preempts {
 				continue
 			}
+		}
+		if says(w, heldOnNodes) && h.isPreempting(r, q.Name) {
+			continue
 		}
 		fitting := slices.DeleteFunc(options(q, w.Spec.PodSets), func(option map[cell]int64) bool { return !fits(used, option) })
 		if slices.ContainsFunc(fitting, func(option map[cell]int64) bool { return !fits(claimed, option) }) {

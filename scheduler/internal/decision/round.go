@@ -64,6 +64,7 @@ func (c *cycle) round(heads []*head) (progress bool) {
 		}
 	}
 	r.chargeClaims(-1)
+	c.nodes.nominate(heads, r.nominees)
 	// A head with a viable choice starts again from the first flavor, but only if something has changed.
 	// Otherwise two that are out of step would keep each other searching.
 	for _, h := range heads {
@@ -88,7 +89,7 @@ func (r *round) turn(h *head) (progress bool) {
 		r.skip(h, r.claimedBy(h.usage))
 	case r.admitted && !r.stillPasses(h):
 		r.skip(h, nil)
-	case !r.nodes.fitBeside(h, r.nominees):
+	case !r.fitBeside(h, r.nominees...):
 		r.skip(h, &reason{cause: nodesClaimed, subject: string(r.nominees[0].queue.name)})
 	case r.crowdsOut(h):
 		return r.yield(h)

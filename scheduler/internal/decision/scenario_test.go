@@ -40,12 +40,15 @@ import (
 //	refuse NAME | lose NAME | time-out NAME       what becomes of that Workload's next write
 //	wait [DURATION] | restart
 //	fit FLAVOR true|false           the annotation for node fit
-//	node NAME POOL RESOURCE=N[,...] [LABELS] | pod NAME NODE RESOURCE=N[,...] [WORKLOAD] | evict POD
+//	node NAME POOL RESOURCE=N[,...] [LABELS] | pod NAME NODE RESOURCE=N[,...] [WORKLOAD|@OWNER] | evict POD
+//	own NAME OWNER                  gives a Workload a controller
+//	cool NODE                       directs the plugin thermostat, and restarts to add it
 //	apply OBJECT                    any built-in kind
 //	await | synced                  whether the host's nodes are still being read
 //	allow NAMESPACE PODS | fail filter|reserve    directs the plugin allowance, and restarts to add it
 //
-// A NAME may be NAMESPACE/NAME. The block "asked" prints whom allowance has judged since the last one.
+// A NAME may be NAMESPACE/NAME. The block "asked" prints whom allowance has judged since the last one,
+// and "tried" whether any Workload was tried.
 //
 // The blocks "status NAME", "line NAME" and "consumed NAME" print a ClusterQueue's report and its line, and a
 // LocalQueue's consumption. "settle" is "do" with owners that release evicted Workloads at once, and without explanations.
@@ -60,6 +63,8 @@ func TestScenarios(t *testing.T) {
 				return s.line(d.CmdArgs[0].Key)
 			case "asked":
 				return s.allowance.takeAsked()
+			case "tried":
+				return fmt.Sprint(s.state.TakeChanged().Tried)
 			case "consumed":
 				return s.consumed(d.CmdArgs[0].Key)
 			}
@@ -82,6 +87,8 @@ type scenario struct {
 	faults    map[string]string
 	obliging  bool
 	allowance *allowance
+	// thermostat is nil until a node is said to be cool.
+	thermostat *thermostat
 }
 
 func (s *scenario) parse(text string, into any) {

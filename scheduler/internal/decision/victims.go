@@ -57,20 +57,41 @@ func (h *hunt) home() *node { return h.preemptor.queue.node }
 // eligible yields the Workloads of a queue that the preemptor may evict and that hold some of what is short.
 func (h *hunt) eligible(q *clusterQueue) iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
-		own := h.preemptor.queue
-		policy := own.policy.withinQueue
-		if q != own {
-			policy = own.policy.reclaim
-		}
-		if policy == kueue.PreemptionPolicyNever || q != own && (!q.isActive() || !q.node.borrowsAny(h.short)) {
+		policy := h.policyAgainst(q)
+		if policy == kueue.PreemptionPolicyNever {
 			return
 		}
 		for e := range q.holders {
-			if outranks(h.preemptor, e, policy) && e.hold.holdsAny(h.short) && !isSpared(e, q.tree) && !yield(e) {
+			if h.isEligible(e, policy) && !yield(e) {
 				return
 			}
 		}
 	}
+}
+
+// mayTake is eligible for one Workload that holds quota, anywhere.
+func (h *hunt) mayTake(e *entry) bool {
+	q := e.hold.cluster
+	if q.tree == nil || q.tree != h.preemptor.queue.tree {
+		return false
+	}
+	policy := h.policyAgainst(q)
+	return policy != kueue.PreemptionPolicyNever && h.isEligible(e, policy)
+}
+
+func (h *hunt) policyAgainst(q *clusterQueue) kueue.PreemptionPolicy {
+	switch own := h.preemptor.queue; {
+	case q == own:
+		return own.policy.withinQueue
+	case own.policy.reclaim != kueue.PreemptionPolicyNever && q.isActive() && q.node.borrowsAny(h.short):
+		return own.policy.reclaim
+	default:
+		return kueue.PreemptionPolicyNever
+	}
+}
+
+func (h *hunt) isEligible(e *entry, policy kueue.PreemptionPolicy) bool {
+	return outranks(h.preemptor, e, policy) && e.hold.holdsAny(h.short) && !isSpared(e, e.hold.cluster.tree)
 }
 
 func isSpared(e *entry, t *tree) bool {

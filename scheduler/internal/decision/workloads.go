@@ -22,7 +22,7 @@ type entry struct {
 	// object is as last stored.
 	object *kueue.Workload
 	hold   *reservation
-	// lodging is the room on nodes that it holds or last held. It is nil while no flavor uses node fit.
+	// lodging is the room on nodes that it holds. It is nil while no flavor uses node fit.
 	lodging *lodging
 	// write is in flight against object's resource version. Only a newer version settles it.
 	write *Write

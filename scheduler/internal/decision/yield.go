@@ -102,7 +102,7 @@ func (r *round) crowdsOut(h *head) bool {
 		return true
 	case p.charged:
 		return false
-	case p.onNodes != nil && !r.nodes.fitBeside(h, []*head{p}):
+	case p.onNodes != nil && !r.fitBeside(h, p):
 		return true
 	}
 	leaving := slices.Concat(r.victims, h.assignment.victims)
