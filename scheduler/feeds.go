@@ -23,6 +23,7 @@ import (
 func nodesResource() schema.GroupVersionResource {
 	return corev1.SchemeGroupVersion.WithResource("nodes")
 }
+
 func podsResource() schema.GroupVersionResource {
 	return corev1.SchemeGroupVersion.WithResource("pods")
 }
@@ -63,12 +64,6 @@ func newFeeds(host kubernetes.Interface, state *decision.State, inbox *mailbox[f
 			inStorage("volumeattachments"):   {storage, new(storagev1.VolumeAttachment), all},
 		},
 	}
-}
-
-// offers reports whether a plugin's view can have a resource. Of Pods, too little is kept for that.
-func (f *feeds) offers(resource schema.GroupVersionResource) bool {
-	_, found := f.sources[resource]
-	return found && resource != podsResource()
 }
 
 // adjust starts and stops feeds as the state needs them. Nothing may be decided while it returns false.

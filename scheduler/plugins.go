@@ -56,6 +56,11 @@ func SelectPlugins(patterns []string, extra []plugin.Registration) ([]string, er
 		case r.New == nil:
 			return nil, fmt.Errorf("plugin %q has no factory", r.Name)
 		}
+		for _, example := range r.Reads {
+			if _, err := kindOf(example); err != nil {
+				return nil, fmt.Errorf("plugin %s: %w", r.Name, err)
+			}
+		}
 	}
 	isOn := map[string]bool{}
 	for _, pattern := range patterns {
@@ -104,7 +109,7 @@ func (s *Scheduler) addPlugin(r plugin.Registration, cache *client.Cache) error 
 		}
 		switch resource, _ := meta.UnsafeGuessKindToResource(kind); {
 		case cache.Has(kind.GroupKind()), cache.Mirrors(example):
-		case s.feeds != nil && s.feeds.offers(resource):
+		case s.feeds != nil && s.feeds.sources[resource].client != nil:
 			fromHost = append(fromHost, resource)
 		default:
 			s.remark("Plugin is skipped", "plugin", r.Name, "reason", "the scheduler has no "+resource.GroupResource().String()+" to show it")
@@ -127,16 +132,20 @@ func (s *Scheduler) addPlugin(r plugin.Registration, cache *client.Cache) error 
 	return nil
 }
 
-// kindOf knows the types in which the scheduler could have objects.
+// kindOf knows the types of which the scheduler can have objects. Of Pods it keeps too little to show.
 func kindOf(example plugin.Object) (schema.GroupVersionKind, error) {
 	scheme := runtime.NewScheme()
-	adders := runtime.NewSchemeBuilder(corev1.AddToScheme, nodev1.AddToScheme, schedulingv1.AddToScheme, storagev1.AddToScheme, kueue.AddToScheme, quotav1.AddToScheme)
-	if err := adders.AddToScheme(scheme); err != nil {
-		return schema.GroupVersionKind{}, err
-	}
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion, new(corev1.Namespace), new(corev1.LimitRange), new(corev1.ResourceQuota),
+		new(corev1.Node), new(corev1.PersistentVolume), new(corev1.PersistentVolumeClaim))
+	scheme.AddKnownTypes(storagev1.SchemeGroupVersion, new(storagev1.CSIDriver), new(storagev1.CSINode), new(storagev1.StorageClass), new(storagev1.VolumeAttachment))
+	scheme.AddKnownTypes(nodev1.SchemeGroupVersion, new(nodev1.RuntimeClass))
+	scheme.AddKnownTypes(schedulingv1.SchemeGroupVersion, new(schedulingv1.PriorityClass))
+	scheme.AddKnownTypes(quotav1.GroupVersion, new(quotav1.ClusterResourceQuota))
+	scheme.AddKnownTypes(kueue.GroupVersion, new(kueue.AdmissionCheck), new(kueue.ClusterQueue), new(kueue.Cohort), new(kueue.LocalQueue),
+		new(kueue.ResourceFlavor), new(kueue.Workload), new(kueue.WorkloadPriorityClass))
 	kinds, _, err := scheme.ObjectKinds(example)
 	if err != nil {
-		return schema.GroupVersionKind{}, fmt.Errorf("it reads %T, which the scheduler never has: %w", example, err)
+		return schema.GroupVersionKind{}, fmt.Errorf("it reads %T, which the scheduler cannot show to a plugin", example)
 	}
 	return kinds[0], nil
 }

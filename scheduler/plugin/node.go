@@ -6,7 +6,8 @@ import (
 )
 
 // NodeFilter judges one node for pods that do not exist yet. It is asked only while some flavor uses node fit.
-// Its refusals are looked at again when the node or an object that it Reads changes, and after any Handle.Wake.
+// Its refusals are looked at again when the node loses a pod or changes by more than a heartbeat, when any object
+// that it Reads changes, and after any Handle.Wake.
 type NodeFilter interface {
 	// FilterNode says whether the node takes count more such pods, at least one. What it refuses for one
 	// count, it must refuse for any greater.
