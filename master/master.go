@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,6 +19,7 @@ import (
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/sweep"
@@ -87,7 +87,7 @@ func (m *Master) Kubeconfig() string {
 	if m.config.host != nil {
 		return m.config.host.kubeconfig
 	}
-	return filepath.Join(m.config.dataDir, "admin.kubeconfig")
+	return datadir.Kubeconfig(m.config.dataDir)
 }
 
 func (m *Master) registerMetrics(context.Context) (_ runFunc, err error) {

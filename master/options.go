@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"sluice.dev/sluice/controllers"
 	"sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/datadir"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/scheduler/plugin"
@@ -83,23 +83,12 @@ type QuotaOptions struct {
 // NewOptions returns the defaults.
 func NewOptions() *Options {
 	return &Options{
-		DataDir: defaultDataDir(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
+		DataDir: datadir.Default(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
 		Quotas:  QuotaOptions(config.DefaultQuotas()),
 		Audit:   defaultAuditOptions(),
 		Storage: defaultStorageOptions(),
 	}
-}
-
-// defaultDataDir follows the XDG convention. It is empty if there is no home to put it in.
-func defaultDataDir() string {
-	if dir := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(dir) {
-		return filepath.Join(dir, "sluice")
-	}
-	if home, err := os.UserHomeDir(); err == nil {
-		return filepath.Join(home, ".local", "share", "sluice")
-	}
-	return ""
 }
 
 // AddFlags binds a flag to each option.
