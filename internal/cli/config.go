@@ -1,20 +1,23 @@
 package cli
 
 import (
+	"bytes"
+	"encoding/json"
+
 	"github.com/spf13/cobra"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
 
+	"sluice.dev/sluice/internal/cli/output"
 	"sluice.dev/sluice/internal/config"
 )
 
 func newConfigCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "config",
-		Short: "Work with Configuration files",
-		// Cobra checks the arguments only of a command that runs. Otherwise a mistyped subcommand would succeed.
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:     "config",
+		Short:   "Work with Configuration files",
+		Example: "  sluice config print --config sluice.yaml",
 	}
 	command.AddCommand(newConfigPrintCommand())
 	return command
@@ -22,11 +25,14 @@ func newConfigCommand() *cobra.Command {
 
 func newConfigPrintCommand() *cobra.Command {
 	var options config.Options
+	format := output.YAML
 	command := &cobra.Command{
 		Use:   "print",
 		Short: "Print the effective settings, without starting a server",
 		Long: "Print the settings that 'sluice serve' would run with, as a Configuration with the defaults filled in.\n" +
 			"Settings without effect are left out, and named on standard error.",
+		Example: "  sluice config print\n" +
+			"  sluice config print --config sluice.yaml -o json",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			settings, warnings, err := options.Load()
@@ -34,9 +40,18 @@ func newConfigPrintCommand() *cobra.Command {
 				return err
 			}
 			warnings.Log(klog.FromContext(command.Context()))
-			return settings.Print(command.OutOrStdout())
+			var file bytes.Buffer
+			if err := settings.Print(&file); err != nil {
+				return err
+			}
+			document, err := yaml.YAMLToJSON(file.Bytes())
+			if err != nil {
+				return err
+			}
+			return format.Encode(command.OutOrStdout(), json.RawMessage(document))
 		},
 	}
+	format.AddFlag(command)
 	options.AddFlags(command.Flags())
 	command.Flags().SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	return command

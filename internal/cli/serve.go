@@ -28,6 +28,10 @@ func newServeCommand() *cobra.Command {
 		Long: "Run the API server, the controllers and the scheduler, with all data in one directory.\n" +
 			"With --kubeconfig, or in a pod, it attaches to a cluster. Otherwise it stands alone.\n" +
 			"Once it is ready, it prints the line that points kubectl at it. Logs go to standard error.",
+		Example: "  # Stand alone, with the queues in a folder.\n" +
+			"  sluice serve --manifests queues/\n\n" +
+			"  # Attach to a cluster on this machine.\n" +
+			"  sluice serve --kubeconfig ~/.kube/config --advertise-host localhost",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return serve(command, options) },
 	}
@@ -42,8 +46,11 @@ func newServeCommand() *cobra.Command {
 		command.Flags().AddFlagSet(flags)
 	}
 	command.Flags().SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
-	const helpWidth = 120
-	cliflag.SetUsageAndHelpFunc(command, sections, helpWidth)
+	command.SetUsageFunc(func(command *cobra.Command) error {
+		fmt.Fprintf(command.OutOrStderr(), "Usage:\n  %s\n\nExamples:\n%s\n", command.UseLine(), command.Example)
+		cliflag.PrintSections(command.OutOrStderr(), sections, helpWidth())
+		return nil
+	})
 	return command
 }
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"sluice.dev/sluice/internal/cli/output"
 )
 
 const (
@@ -29,7 +31,9 @@ type Console struct {
 }
 
 // Say prints a line.
-func (c *Console) Say(format string, args ...any) { fmt.Fprintf(c.out, format+"\n", args...) }
+func (c *Console) Say(format string, args ...any) {
+	fmt.Fprintln(c.out, output.SafeLines(fmt.Sprintf(format, args...)))
+}
 
 // Enumerate prints items under a heading, or nothing if there are none.
 func (c *Console) Enumerate(heading string, items []string) {

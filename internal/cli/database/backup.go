@@ -15,51 +15,46 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/cli/connect"
+	"sluice.dev/sluice/internal/cli/output"
 	"sluice.dev/sluice/storage"
 )
 
 const progressInterval = time.Second
 
 func newBackupCommand() *cobra.Command {
-	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), new(clientcmd.ConfigOverrides)
 	var timeout time.Duration
 	command := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save a consistent copy of all that a running server stores",
 		Long: "Save a consistent copy of all that a running server stores, standalone or attached. Only an administrator may.\n" +
 			"The file holds the server's keys, so only its owner can read it. Progress goes to standard error.",
-		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		Example: "  sluice backup sluice.backup",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: func(_ *cobra.Command, args []string) error {
 			if args[0] == "-" {
 				return errors.New("a backup goes to a file, where it is verified, and not to standard output")
 			} else if timeout <= 0 {
 				return errors.New("--timeout must be more than 0")
 			}
-			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
-			if clientcmd.IsEmptyConfig(err) {
-				return errors.New("no server is named: pass --kubeconfig, or set KUBECONFIG")
-			} else if err != nil {
-				return err
-			}
-			// An interrupt must not leave half a file of keys behind.
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			ctx, cancel := context.WithTimeout(ctx, timeout)
-			defer cancel()
-			info, err := storage.SaveBackup(args[0], func(file io.Writer) error { return download(ctx, config, file, command.ErrOrStderr()) })
-			if err == nil {
-				fmt.Fprintf(command.OutOrStdout(), "Saved and verified %s: %s.\n", args[0], describe(info))
-			}
-			return err
+			return nil
 		},
 	}
-	flags := command.Flags()
-	flags.StringVar(&rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "`FILE` with an administrator's credentials. (default as for kubectl, or the pod's ServiceAccount)")
-	flags.StringVar(&overrides.CurrentContext, clientcmd.FlagContext, "", "The kubeconfig's context to use.")
-	flags.DurationVar(&timeout, "timeout", 30*time.Minute, "How long the backup may take.")
+	command.Flags().DurationVar(&timeout, "timeout", 30*time.Minute, "How long the backup may take.")
+	command.RunE = connect.AddServerFlags(command).RunE(func(command *cobra.Command, server *connect.Server, args []string) error {
+		// An interrupt must not leave half a file of keys behind.
+		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		info, err := storage.SaveBackup(args[0], func(file io.Writer) error { return download(ctx, server.Config, file, command.ErrOrStderr()) })
+		if err == nil {
+			fmt.Fprintf(command.OutOrStdout(), "Saved and verified %s: %s.\n", output.Safe(args[0]), describe(info))
+		}
+		return err
+	})
 	return command
 }
 

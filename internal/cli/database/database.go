@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"sluice.dev/sluice/internal/cli/output"
 	"sluice.dev/sluice/master"
 	"sluice.dev/sluice/storage"
 )
@@ -18,7 +19,8 @@ import (
 func NewCommands() []*cobra.Command {
 	db := &cobra.Command{
 		Use: "db", Short: "Check or shrink the database of a stopped server",
-		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Example: "  sluice db check\n" +
+			"  sluice db defrag",
 	}
 	db.AddCommand(newCheckCommand(), newDefragCommand())
 	return []*cobra.Command{newBackupCommand(), newRestoreCommand(), db}
@@ -42,7 +44,8 @@ func newRestoreCommand() *cobra.Command {
 		Short: "Replace the database of a stopped server with a backup",
 		Long: "Replace the database of a stopped server with a backup, which is verified first.\n" +
 			"The former database is kept aside. Its certificate authority and its users stay in force, if they can be read.",
-		Args: cobra.ExactArgs(1),
+		Example: "  sluice restore sluice.backup --data-dir /var/lib/sluice",
+		Args:    cobra.ExactArgs(1),
 	}, func(out io.Writer, dir string, args []string) error {
 		restored, err := storage.Restore(args[0], dir)
 		if err != nil {
@@ -62,14 +65,29 @@ func newRestoreCommand() *cobra.Command {
 	})
 }
 
+// checked is what `sluice db check` prints for programs.
+type checked struct {
+	Path     string `json:"path"`
+	Keys     int    `json:"keys"`
+	Revision int64  `json:"revision"`
+	// Taken is only a backup's, and the rest only a database's.
+	Taken     time.Time `json:"taken,omitzero"`
+	Format    int64     `json:"format,omitempty"`
+	UsedBytes int64     `json:"usedBytes,omitempty"`
+	SizeBytes int64     `json:"sizeBytes,omitempty"`
+}
+
 func newCheckCommand() *cobra.Command {
+	var format output.Format
 	command := withDataDir(&cobra.Command{
 		Use:   "check [BACKUP]",
 		Short: "Verify the database of a stopped server, or a backup",
-		Args:  cobra.MaximumNArgs(1),
+		Example: "  sluice db check --data-dir /var/lib/sluice\n" +
+			"  sluice db check sluice.backup -o json",
+		Args: cobra.MaximumNArgs(1),
 	}, func(out io.Writer, dir string, args []string) error {
 		if len(args) == 1 {
-			return checkBackup(out, args[0])
+			return checkBackup(out, format, args[0])
 		}
 		report, err := storage.Check(dir)
 		if err != nil {
@@ -79,10 +97,13 @@ func newCheckCommand() *cobra.Command {
 			return fmt.Errorf("%s has an unreadable meta page, so its last commit may be lost; all through revision %d is whole, and a start goes on from there",
 				report.Path, report.Revision)
 		}
-		fmt.Fprintf(out, "%s is whole: format version %d, %d keys at revision %d, %s of %s in use.\n",
-			report.Path, report.Format, report.Keys, report.Revision, size(report.Used), size(report.Size))
-		return nil
+		result := checked{Path: report.Path, Keys: report.Keys, Revision: report.Revision, Format: report.Format, UsedBytes: report.Used, SizeBytes: report.Size}
+		return format.Print(out, result, func(t *output.Terminal) {
+			t.Printf("%s is whole: format version %d, %d keys at revision %d, %s of %s in use.\n",
+				report.Path, report.Format, report.Keys, report.Revision, size(report.Used), size(report.Size))
+		})
 	})
+	format.AddFlag(command)
 	command.PreRunE = func(command *cobra.Command, args []string) error {
 		if len(args) == 1 && command.Flags().Changed("data-dir") {
 			return errors.New("name a backup or --data-dir, not both")
@@ -92,20 +113,23 @@ func newCheckCommand() *cobra.Command {
 	return command
 }
 
-func checkBackup(out io.Writer, path string) error {
+func checkBackup(out io.Writer, format output.Format, path string) error {
 	info, err := storage.CheckBackup(path)
-	if err == nil {
-		fmt.Fprintf(out, "%s is whole: %s.\n", path, describe(info))
+	if err != nil {
+		return err
 	}
-	return err
+	return format.Print(out, checked{Path: path, Keys: info.Keys, Revision: info.Revision, Taken: info.Taken.UTC()}, func(t *output.Terminal) {
+		t.Printf("%s is whole: %s.\n", path, describe(info))
+	})
 }
 
 func newDefragCommand() *cobra.Command {
 	return withDataDir(&cobra.Command{
-		Use:   "defrag",
-		Short: "Give the free pages of a stopped server's database back to the disk",
-		Long:  "Give the free pages of a stopped server's database back to the disk. It needs room for a copy of the pages in use.",
-		Args:  cobra.NoArgs,
+		Use:     "defrag",
+		Short:   "Give the free pages of a stopped server's database back to the disk",
+		Long:    "Give the free pages of a stopped server's database back to the disk. It needs room for a copy of the pages in use.",
+		Example: "  sluice db defrag --data-dir /var/lib/sluice",
+		Args:    cobra.NoArgs,
 	}, func(out io.Writer, dir string, _ []string) error {
 		before, after, err := storage.Defragment(dir)
 		if err != nil {

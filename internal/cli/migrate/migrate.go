@@ -21,28 +21,24 @@ const fieldManager = "sluice-migrate"
 
 // NewCommand returns `sluice migrate`.
 func NewCommand() *cobra.Command {
-	var options admin.Options
 	var file string
 	command := &cobra.Command{
 		Use:   "migrate",
 		Short: "Take a cluster from Kueue to Sluice, without stopping running work",
 		Long: "Stop Kueue, save its objects to a file, remove its webhooks and CRDs, and bring the objects back under Sluice.\n" +
 			"It lists what it will do and asks first, and tells you when to start Sluice. After an interruption, run it again.",
+		Example: "  sluice migrate\n" +
+			"  sluice migrate --context staging --file staging.yaml --yes",
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			cluster, console, err := options.Connect(command)
-			if err != nil {
-				return err
-			}
-			path, err := filepath.Abs(file)
-			if err != nil {
-				return fmt.Errorf("--file: %w", err)
-			}
-			return (&migration{Cluster: cluster, Console: console, file: path}).run(command.Context())
-		},
 	}
 	command.Flags().StringVarP(&file, "file", "f", "kueue-objects.yaml", "`FILE` to save Kueue's objects in, and to go on from after an interruption.")
-	options.AddFlags(command.Flags())
+	admin.Bind(command, func(ctx context.Context, cluster *admin.Cluster, console *admin.Console) error {
+		path, err := filepath.Abs(file)
+		if err != nil {
+			return fmt.Errorf("--file: %w", err)
+		}
+		return (&migration{Cluster: cluster, Console: console, file: path}).run(ctx)
+	})
 	return command
 }
 

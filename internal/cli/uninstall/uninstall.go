@@ -18,23 +18,19 @@ import (
 
 // NewCommand returns `sluice uninstall`.
 func NewCommand() *cobra.Command {
-	var options admin.Options
 	command := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove Sluice from a cluster, whether its server runs or not",
 		Long: "Remove Sluice's permissions, webhooks, APIServices and Service from a cluster, and let go of the Pods that it holds.\n" +
 			"Running work goes on, gated Pods start, and suspended Jobs are listed. ClusterResourceQuotas are no longer enforced.\n" +
 			"Sluice's data and its namespace stay.",
+		Example: "  sluice uninstall\n" +
+			"  sluice uninstall --context staging --yes",
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			cluster, console, err := options.Connect(command)
-			if err != nil {
-				return err
-			}
-			return removal{cluster, console}.run(command.Context())
-		},
 	}
-	options.AddFlags(command.Flags())
+	admin.Bind(command, func(ctx context.Context, cluster *admin.Cluster, console *admin.Console) error {
+		return removal{cluster, console}.run(ctx)
+	})
 	return command
 }
 

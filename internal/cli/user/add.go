@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/users"
 )
 
@@ -26,7 +27,7 @@ type addition struct {
 	file, address string
 }
 
-func newAddCommand(c *connection) *cobra.Command {
+func newAddCommand() *cobra.Command {
 	var a addition
 	command := &cobra.Command{
 		Use:   "add NAME (--namespace NAMESPACE... | --admin)",
@@ -36,10 +37,6 @@ func newAddCommand(c *connection) *cobra.Command {
 		Example: "  sluice user add ada --namespace vision --priority-class urgent\n" +
 			"  sluice user add grace --admin --address https://gpu-box.example.com:10351",
 		Args: cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			a.Name = args[0]
-			return a.run(command, c)
-		},
 	}
 	flags := command.Flags()
 	flags.BoolVar(&a.Admin, "admin", false, "Make an administrator, who may do anything.")
@@ -48,15 +45,22 @@ func newAddCommand(c *connection) *cobra.Command {
 	flags.StringVar(&a.file, "file", "", "`FILE` to write the kubeconfig to, or - for standard output. (default NAME.kubeconfig)")
 	flags.StringVar(&a.address, "address", "", "`URL` at which the user reaches the server. (default the one in your kubeconfig)")
 	command.MarkFlagsOneRequired("admin", "namespace")
+	connection := connect.AddServerFlags(command)
+	connect.CompleteFlag(command, "namespace", connection.Namespaces)
+	connect.CompleteFlag(command, "priority-class", connection.PriorityClasses)
+	command.RunE = connection.RunE(func(command *cobra.Command, connection *connect.Server, args []string) error {
+		a.Name = args[0]
+		return a.run(command, connection)
+	})
 	return command
 }
 
-func (a addition) run(command *cobra.Command, c *connection) error {
+func (a addition) run(command *cobra.Command, connection *connect.Server) error {
 	ctx := command.Context()
 	if errs := a.Validate(); len(errs) > 0 {
 		return errs.ToAggregate()
 	}
-	s, err := c.open(ctx)
+	s, err := open(ctx, connection)
 	if err != nil {
 		return err
 	}

@@ -3,15 +3,14 @@ package user
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
+	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/users"
 )
 
@@ -20,53 +19,32 @@ func NewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "user",
 		Short: "Add, list and remove the users of a standalone server",
-		// Cobra checks the arguments only of a command that runs. Otherwise a mistyped subcommand would succeed.
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Example: "  sluice user add ada --namespace vision\n" +
+			"  sluice user list",
 	}
-	c := new(connection)
-	command.PersistentFlags().StringVar(&c.kubeconfig, clientcmd.RecommendedConfigPathFlag, "", "`FILE` with an administrator's credentials. (default as for kubectl)")
-	command.PersistentFlags().StringVar(&c.overrides.CurrentContext, clientcmd.FlagContext, "", "`NAME` of the kubeconfig's context to use.")
-	command.AddCommand(newAddCommand(c), newListCommand(c), newRemoveCommand(c))
+	command.AddCommand(newAddCommand(), newListCommand(), newRemoveCommand())
 	return command
-}
-
-// connection is the flags that name a server.
-type connection struct {
-	kubeconfig string
-	overrides  clientcmd.ConfigOverrides
 }
 
 // server is a standalone server, seen by an administrator.
 type server struct {
 	config *rest.Config
 	client rest.Interface
-	// listed is its users, as JSON.
-	listed []byte
+	users  []users.User
 }
 
-func (c *connection) open(ctx context.Context) (*server, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = c.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no server is named: pass --kubeconfig, or set KUBECONFIG as 'sluice serve' says")
+func open(ctx context.Context, connection *connect.Server) (*server, error) {
+	s := &server{config: connection.Config, client: connection.Kube.Discovery().RESTClient()}
+	listed, err := send(ctx, s.client.Get().AbsPath(users.Path))
+	if apierrors.IsNotFound(err) {
+		return nil, fmt.Errorf("%s is not a standalone Sluice; in a cluster, bind its users to the roles sluice-member and sluice-queue-reader", s.config.Host)
 	} else if err != nil {
 		return nil, err
 	}
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
-		return nil, err
+	if err := json.Unmarshal(listed, &s.users); err != nil {
+		return nil, fmt.Errorf("reading the server's answer: %w", err)
 	}
-	s := &server{config: config, client: client.RESTClient()}
-	s.listed, err = send(ctx, s.client.Get().AbsPath(users.Path))
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%s is not a standalone Sluice; in a cluster, bind its users to the roles sluice-member and sluice-queue-reader", config.Host)
-	case apierrors.IsUnauthorized(err):
-		return nil, fmt.Errorf("%s does not accept this kubeconfig: its user was removed, or it is another server's", config.Host)
-	}
-	return s, err
+	return s, nil
 }
 
 // send keeps the server's own words for a refusal, which Raw alone would not.
@@ -76,28 +54,44 @@ func send(ctx context.Context, request *rest.Request) ([]byte, error) {
 	return body, result.Error()
 }
 
-func newRemoveCommand(c *connection) *cobra.Command {
-	return &cobra.Command{
+func newRemoveCommand() *cobra.Command {
+	command := &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Void a user's kubeconfig, at once and for good",
 		Long: "Void every copy of a user's kubeconfig, and end their watches. Their Workloads stay.\n" +
 			"Removing '" + users.Founder + "' voids admin.kubeconfig, and the server writes a new one at its next start.",
 		Example: "  sluice user remove ada",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			s, err := c.open(command.Context())
-			if err != nil {
-				return err
-			}
-			// Name refuses what would change the path.
-			if _, err := send(command.Context(), s.client.Delete().AbsPath(users.Path).Name(args[0])); err != nil {
-				return err
-			}
-			fmt.Fprintf(command.OutOrStdout(), "Removed %s.\n", args[0])
-			if args[0] == users.Founder {
-				fmt.Fprintln(command.OutOrStdout(), "Restart the server to get a new admin.kubeconfig.")
-			}
-			return nil
-		},
 	}
+	flags := connect.AddServerFlags(command)
+	command.ValidArgsFunction = completeUsers(flags)
+	command.RunE = flags.RunE(func(command *cobra.Command, connection *connect.Server, args []string) error {
+		s, err := open(command.Context(), connection)
+		if err != nil {
+			return err
+		}
+		// Name refuses what would change the path.
+		if _, err := send(command.Context(), s.client.Delete().AbsPath(users.Path).Name(args[0])); err != nil {
+			return err
+		}
+		fmt.Fprintf(command.OutOrStdout(), "Removed %s.\n", args[0])
+		if args[0] == users.Founder {
+			fmt.Fprintln(command.OutOrStdout(), "Restart the server to get a new admin.kubeconfig.")
+		}
+		return nil
+	})
+	return command
+}
+
+func completeUsers(flags *connect.Flags) cobra.CompletionFunc {
+	return flags.Completion(func(ctx context.Context, connection *connect.Server) (names []string, err error) {
+		s, err := open(ctx, connection)
+		if err != nil {
+			return nil, err
+		}
+		for _, u := range s.users {
+			names = append(names, u.Name)
+		}
+		return names, nil
+	})
 }
