@@ -13,11 +13,6 @@ import (
 
 // Run Sluice inside a program, and reach it with Kueue's own client.
 func Example() {
-	check := func(err error) {
-		if err != nil {
-			panic(err)
-		}
-	}
 	dir, err := os.MkdirTemp("", "sluice")
 	check(err)
 	defer os.RemoveAll(dir)
