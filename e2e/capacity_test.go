@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -96,4 +97,41 @@ func TestInstanceTypeLimitsEBSVolumes(t *testing.T) {
 		s.awaitAdmitted("extra")
 		s.Kubectl("delete", "workloads", "--all")
 	}
+}
+
+// Together the nodes have 12 CPUs free. Later the quota is short too, so that without node fit there would be an eviction.
+func TestFreeCPUsOnSeveralNodesAdmitNoLargerPod(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	for _, name := range []string{"a", "b", "c"} {
+		s.Apply(coreObject("Node", name, "status: {capacity: {cpu: 4}}"))
+	}
+	const preempts = ", preemption: {withinClusterQueue: LowerPriority}"
+	s.Apply(manifest("ResourceFlavor", `name: f, annotations: {sluice.dev/node-fit: "true"}`, ""), queues(cpuQuota("1000")+preempts), workloadIn("q", "large", 9, "5"))
+	const refusal = "couldn't assign flavors to pod set main: flavor f: 0/3 nodes are available: 3 Insufficient cpu"
+	s.Await("workload/large", waitMessage, refusal)
+
+	s.Apply(queues(cpuQuota("5")+preempts), workloadIn("q", "low", 0, "1"))
+	s.awaitAdmitted("low")
+	s.Apply(workloadIn("q", "urgent", 10, "5"))
+	s.Await("workload/urgent", waitMessage, refusal)
+	const evicted = `{.status.conditions[?(@.type=="Evicted")].reason}`
+	require.Empty(t, s.Field("workload/low", evicted))
+
+	s.Apply(coreObject("Node", "d", "status: {capacity: {cpu: 5}}"))
+	s.Await("workload/low", evicted, "Preempted")
+}
+
+func TestPluginsFlagSelectsFilters(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--plugins=*,-NodeUnschedulable")
+	s.Apply(coreObject("Node", "box", "spec: {unschedulable: true}, status: {capacity: {cpu: 1}}"),
+		manifest("ResourceFlavor", `name: f, annotations: {sluice.dev/node-fit: "true"}`, ""), queues(cpuQuota("100")), workload("one", "1"), workload("two", "1"))
+	s.awaitAdmitted("one")
+	s.Await("workload/two", waitMessage, "couldn't assign flavors to pod set main: flavor f: 0/1 nodes are available: 1 Insufficient cpu")
+
+	require.Contains(t, failToServe(t, t.TempDir(), "--plugins=*,-EBSLimit"), `--plugins: unknown plugin "EBSLimit"; the plugins are `)
+	help, err := exec.CommandContext(t.Context(), sluiceBinary, "serve", "--help").Output()
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)--plugins .*TenantQuota,.*NodeName,.*EBSLimits,.*VolumeBinding`, string(help))
 }
