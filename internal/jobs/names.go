@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Kueue's labels on a job.
@@ -15,7 +17,7 @@ const (
 	QueueLabel         = "kueue.x-k8s.io/queue-name"
 	PriorityClassLabel = "kueue.x-k8s.io/priority-class"
 	MaxExecTimeLabel   = "kueue.x-k8s.io/max-exec-time-seconds"
-	PrebuiltLabel      = "kueue.x-k8s.io/prebuilt-workload-name"
+	PrebuiltLabel      = workload.PrebuiltLabel
 )
 
 // What holds a Pod, under Kueue's names. A Workload's finalizer is kueue.ResourceInUseFinalizerName.

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -13,6 +15,8 @@ const (
 	// ManagedLabel is "true" on a Pod that is queued itself, and GroupLabel then names its group, if it has one.
 	ManagedLabel = "kueue.x-k8s.io/managed"
 	GroupLabel   = "kueue.x-k8s.io/pod-group-name"
+	// PrebuiltLabel names a Workload that was made before its job.
+	PrebuiltLabel = "kueue.x-k8s.io/prebuilt-workload-name"
 )
 
 // Gang ties Pods to the Workload that they were admitted as, within a namespace. It stands for the Workload's
@@ -21,12 +25,17 @@ type Gang string
 
 const namedGangPrefix = "workload/"
 
+// IsNamed is false if the gang goes by an owner.
+func (g Gang) IsNamed() bool { return strings.HasPrefix(string(g), namedGangPrefix) }
+
 // GangOf is empty for a Pod that no Workload can stand for.
 func GangOf(pod *corev1.Pod) Gang {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	switch {
 	case pod.Labels[ManagedLabel] == "true" && pod.Labels[GroupLabel] != "":
 		return Gang(namedGangPrefix + pod.Labels[GroupLabel])
+	case pod.Labels[ManagedLabel] == "true" && pod.Labels[PrebuiltLabel] != "":
+		return Gang(namedGangPrefix + pod.Labels[PrebuiltLabel])
 	case pod.Labels[ManagedLabel] == "true":
 		return Gang(pod.UID)
 	case pod.Annotations[kueue.WorkloadAnnotation] != "":

@@ -41,10 +41,11 @@ func show(usage corev1.ResourceList) string {
 
 func TestUsage(t *testing.T) {
 	const (
-		apps    = "containers: [{resources: {requests: {cpu: 500m}}}, {resources: {requests: {cpu: 500m}}}], overhead: {cpu: 100m}"
-		sidecar = "{restartPolicy: Always, resources: {requests: {cpu: 200m}}}"
-		setUp   = "{resources: {requests: {cpu: 2}}}"
-		resized = "spec: {containers: [{name: c, resources: {requests: {cpu: %}}}]}\nstatus: {containerStatuses: [{name: c, resources: {requests: {cpu: 2}}}]"
+		apps      = "containers: [{resources: {requests: {cpu: 500m}}}, {resources: {requests: {cpu: 500m}}}], overhead: {cpu: 100m}"
+		sidecar   = "{restartPolicy: Always, resources: {requests: {cpu: 200m}}}"
+		setUp     = "{resources: {requests: {cpu: 2}}}"
+		resized   = "spec: {containers: [{name: c, resources: {requests: {cpu: %}}}]}\nstatus: {containerStatuses: [{name: c, resources: {requests: {cpu: 2}}}]"
+		refusedAt = ", conditions: [{type: PodResizePending, status: 'True', reason: Infeasible, observedGeneration: "
 	)
 	cpu := func(n string) string { return "count/pods=1 cpu=" + n + " pods=1 requests.cpu=" + n }
 	for _, c := range []struct{ resource, object, want string }{
@@ -54,6 +55,8 @@ func TestUsage(t *testing.T) {
 		{"pods", strings.Replace(resized, "%", "1", 1) + "}", cpu("2")},
 		{"pods", strings.Replace(resized, "%", "3", 1) + "}", cpu("3")},
 		{"pods", strings.Replace(resized, "%", "3", 1) + ", conditions: [{type: PodResizePending, status: 'True', reason: Infeasible}]}", cpu("2")},
+		{"pods", "metadata: {generation: 2}\n" + strings.Replace(resized, "%", "3", 1) + refusedAt + "2}]}", cpu("2")},
+		{"pods", "metadata: {generation: 3}\n" + strings.Replace(resized, "%", "3", 1) + refusedAt + "2}]}", cpu("3")},
 		{"pods", "{spec: {" + apps + "}, status: {phase: Failed}}", "count/pods=1"},
 		{
 			"pods", "spec: {containers: [{resources: {requests: &r {hugepages-2Mi: 4Mi, a.io/gpu: 1, ephemeral-storage: 1G, kubernetes.io/x: 1}, limits: *r}}]}",
@@ -166,12 +169,13 @@ status:
 func TestPodsFindTheirWorkload(t *testing.T) {
 	gangs := workload.GangsOf(parse[kueue.Workload](t, "metadata: {name: w, ownerReferences: [{uid: owner, controller: true}]}"))
 	for metadata, want := range map[string]bool{
-		"ownerReferences: [{uid: owner, controller: true}]":                                true,
-		"ownerReferences: [{uid: earlier, controller: true}]":                              false,
-		"uid: owner, labels: {kueue.x-k8s.io/managed: 'true'}":                             true,
-		"labels: {kueue.x-k8s.io/managed: 'true', kueue.x-k8s.io/pod-group-name: w}":       true,
-		"labels: {kueue.x-k8s.io/pod-group-name: w}":                                       false,
-		"annotations: {kueue.x-k8s.io/workload: w}, ownerReferences: [{controller: true}]": true,
+		"ownerReferences: [{uid: owner, controller: true}]":                                  true,
+		"ownerReferences: [{uid: earlier, controller: true}]":                                false,
+		"uid: owner, labels: {kueue.x-k8s.io/managed: 'true'}":                               true,
+		"labels: {kueue.x-k8s.io/managed: 'true', kueue.x-k8s.io/pod-group-name: w}":         true,
+		"labels: {kueue.x-k8s.io/managed: 'true', kueue.x-k8s.io/prebuilt-workload-name: w}": true,
+		"labels: {kueue.x-k8s.io/pod-group-name: w}":                                         false,
+		"annotations: {kueue.x-k8s.io/workload: w}, ownerReferences: [{controller: true}]":   true,
 	} {
 		assert.Equal(t, want, slices.Contains(gangs, costOf(t, "pods", "metadata: {"+metadata+"}").Gang), metadata)
 	}

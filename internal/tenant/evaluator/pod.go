@@ -50,7 +50,7 @@ func podCost(pod *corev1.Pod) Cost {
 		return cost
 	}
 	// While a resize is under way, the Pod costs the most of what it had and what it asks for.
-	options := resourcehelpers.PodResourcesOptions{UseStatusResources: true}
+	pod, options := withoutOldRefusal(pod), resourcehelpers.PodResourcesOptions{UseStatusResources: true}
 	cost.Usage = computeUsage(resourcehelpers.PodRequests(pod, options), resourcehelpers.PodLimits(pod, options))
 	cost.Usage[corev1.ResourcePods] = number(1)
 	if pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil {
@@ -59,6 +59,19 @@ func podCost(pod *corev1.Pod) Cost {
 		cost.Until = pod.DeletionTimestamp.Add(time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
 	}
 	return cost
+}
+
+// withoutOldRefusal drops the kubelet's word that a resize is infeasible, if that was about an earlier spec.
+// An infeasible spec costs nothing, so the next resize could otherwise have any size.
+func withoutOldRefusal(pod *corev1.Pod) *corev1.Pod {
+	if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodResizePending && 0 < c.ObservedGeneration && c.ObservedGeneration < pod.Generation
+	}) {
+		return pod
+	}
+	edited := *pod
+	edited.Status.Conditions = nil
+	return &edited
 }
 
 // computeUsage puts requests and limits under the names that quotas have for them.

@@ -29,8 +29,13 @@ func isWorkloadName(name corev1.ResourceName) bool {
 // workloadCost leaves AdmittedWorkloads to the Workload's Demand, which is charged from the scheduler's decision on.
 func workloadCost(w *kueue.Workload) Cost {
 	usage := corev1.ResourceList{}
-	if w.Status.Admission == nil && ptr.Deref(w.Spec.Active, true) && !workload.Is(w, kueue.WorkloadFinished) {
+	if IsPending(w) {
 		usage[PendingWorkloads] = number(1)
 	}
 	return Cost{Usage: usage}
+}
+
+// IsPending reports whether a Workload is one of the PendingWorkloads.
+func IsPending(w *kueue.Workload) bool {
+	return w.Status.Admission == nil && ptr.Deref(w.Spec.Active, true) && !workload.Is(w, kueue.WorkloadFinished)
 }

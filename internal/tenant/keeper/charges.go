@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -94,7 +95,11 @@ func (k *Keeper) lapseCharges(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(readers)
 	var old map[ledger.Key][]*ledger.Charge
-	k.locked(func() { old = k.ledger.ChargesBefore(time.Now().Add(-chargeLifetime)) })
+	k.locked(func() {
+		old = k.ledger.ChargesBefore(time.Now().Add(-chargeLifetime))
+		// After a restart many can be old at once, and the first list settles most of them.
+		maps.DeleteFunc(old, func(key ledger.Key, _ []*ledger.Charge) bool { return k.sources[key.Resource].isStarting() })
+	})
 	for key, charges := range old {
 		group.Go(func() error { return k.lapse(ctx, key, charges) })
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -39,12 +40,14 @@ type fakeResource struct {
 	watcher *watch.RaceFreeFakeWatcher
 	// unlistable makes lists hang, and stalled keeps the present watch from seeing anything.
 	unlistable, stalled bool
+	listTime            time.Duration
 	lists               int
 }
 
 func (*fakeResource) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (r *fakeResource) List(metav1.ListOptions) (runtime.Object, error) {
+	time.Sleep(r.listTime)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if r.lists++; r.unlistable {
@@ -130,6 +133,19 @@ type emptyFeed struct{ client.Feed }
 
 func (emptyFeed) Snapshot(context.Context) ([]client.Object, int64, error) { return nil, 0, nil }
 
+// cachedClient is never ahead of the cache.
+type cachedClient struct {
+	client.Client
+	cache *client.Cache
+}
+
+func (c cachedClient) Get(_ context.Context, key client.Key) (client.Object, error) {
+	if object := c.cache.Lookup(key); object != nil {
+		return object, nil
+	}
+	return nil, apierrors.NewNotFound(schema.GroupResource{}, key.Name)
+}
+
 type fixture struct {
 	*Keeper
 	t       testing.TB
@@ -168,7 +184,7 @@ func (f *fixture) restart() {
 	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logr.Discard()))
 	var err error
 	f.Keeper, err = Config{
-		Cache: f.cache, Cluster: f.host, Journal: f.journal, ResyncPeriod: time.Hour,
+		Cache: f.cache, Client: cachedClient{cache: f.cache}, Cluster: f.host, Journal: f.journal, ResyncPeriod: time.Hour,
 		Own: map[schema.GroupResource]reflect.Type{evaluator.Workloads(): reflect.TypeFor[*kueue.Workload]()},
 	}.Start(ctx)
 	require.NoError(f.t, err)

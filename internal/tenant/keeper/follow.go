@@ -5,6 +5,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,6 +37,10 @@ func (k *Keeper) follow(changes []client.Change) {
 				limitsChanged = k.followResourceQuota(object, change.New == nil) || limitsChanged
 			case *kueue.LocalQueue:
 				limitsChanged = k.followLocalQueue(change) || limitsChanged
+			case *corev1.LimitRange, *nodev1.RuntimeClass, *schedulingv1.PriorityClass:
+				if len(k.sources) > 0 {
+					k.reprice(object.GetNamespace())
+				}
 			}
 			if len(k.sources) > 0 {
 				k.followOwn(change)

@@ -113,6 +113,25 @@ func TestChargesSurviveARestartAndThenLapse(t *testing.T) {
 	})
 }
 
+func TestAnOldChargeIsNoSignOfAStalledWatchAtAStart(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.limit("pods: 2")
+		late := f.pod("a/late", "1")
+		require.NoError(t, f.review(late))
+		f.stop()
+		f.stop = func() {}
+		f.store(late)
+		f.pass(time.Hour)
+		f.host["pods"].listTime = time.Second
+		f.restart()
+		_, reported := f.Report(client.Get[*quotav1.ClusterResourceQuota](f.cache, "", "team"))
+		require.False(t, reported, "there is neither a count nor a warning")
+		f.pass(2 * time.Second)
+		f.requireUsed("pods=1")
+		require.Empty(t, f.journal.values)
+	})
+}
+
 func TestAChargeThatCannotBeStoredIsGivenBack(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.limit("pods: 1")

@@ -28,6 +28,12 @@ func (k *Keeper) Review(ctx context.Context, request tenant.Request) error {
 		return nil
 	}
 	write := writeOf(request)
+	// A repeated create would fail anyway, and its charge would stand until it lapsed. Sluice's own are cheap to tell.
+	if request.Old == nil && !k.isWatched(request.Resource) {
+		if live, err := k.read(ctx, write.Key); err == nil && live != nil && live.GetUID() != write.UID {
+			return apierrors.NewAlreadyExists(request.Resource, write.Name)
+		}
+	}
 	var charge *ledger.Charge
 	var refusal error
 	// The last refusal says more than that the time is up.

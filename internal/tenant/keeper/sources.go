@@ -30,6 +30,9 @@ type source struct {
 	trouble error
 }
 
+// isStarting is true until the first list has come, failed or been slow.
+func (s *source) isStarting() bool { return !s.listed && s.trouble == nil }
+
 // isWatched reports whether a resource's objects are the cluster's.
 func (k *Keeper) isWatched(resource schema.GroupResource) bool {
 	return k.config.Cluster != nil && k.config.Own[resource] == nil

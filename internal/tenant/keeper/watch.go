@@ -31,7 +31,7 @@ func retryDelays() wait.Backoff {
 func (k *Keeper) watch(ctx context.Context, s *source) {
 	slow := time.AfterFunc(listPatience, func() {
 		k.onSource(s, func() {
-			if !s.listed && s.trouble == nil {
+			if s.isStarting() {
 				k.setTrouble(s, errSlowList)
 			}
 		})

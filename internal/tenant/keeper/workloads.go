@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
@@ -17,6 +18,10 @@ func identify(w *kueue.Workload) ledger.Workload {
 }
 
 func (k *Keeper) demandOf(w *kueue.Workload, counts evaluator.Counts) evaluator.Demand {
+	// A Pod that is queued by itself has passed the quotas already, and is never replaced.
+	if owner := metav1.GetControllerOfNoCopy(w); k.config.Cluster != nil && owner != nil && owner.APIVersion == "v1" && owner.Kind == "Pod" {
+		counts = nil
+	}
 	return evaluator.DemandOf(w, counts, evaluator.Defaults{
 		LimitRanges:     client.List[*corev1.LimitRange](k.config.Cache, w.Namespace),
 		RuntimeClasses:  client.List[*nodev1.RuntimeClass](k.config.Cache, ""),
@@ -24,18 +29,27 @@ func (k *Keeper) demandOf(w *kueue.Workload, counts evaluator.Counts) evaluator.
 	})
 }
 
-// followWorkload charges every admission that is stored, whoever decided it and whatever the limits.
+// followWorkload charges every admission that is stored, whoever decided it and whatever the limits. That settles
+// one that was assumed: a new version either is its result, or has made its compare-and-swap impossible.
 func (k *Keeper) followWorkload(w *kueue.Workload, gone bool) {
-	switch {
-	case !gone && workload.HoldsQuota(w):
-		k.ledger.Reserve(identify(w), k.demandOf(w, evaluator.AdmittedCounts(w)))
-	case !gone && k.assumed.Has(w.UID) && !workload.Is(w, kueue.WorkloadFinished):
-		// This version is from before the admission.
-		return
-	default:
+	if k.assumed.Delete(w.UID); gone || !workload.HoldsQuota(w) {
 		k.ledger.Unreserve(identify(w))
+	} else {
+		k.ledger.Reserve(identify(w), k.demandOf(w, evaluator.AdmittedCounts(w)))
 	}
-	k.assumed.Delete(w.UID)
+}
+
+// reprice follows a change to what the host fills in, in one namespace or, without one, in all.
+func (k *Keeper) reprice(namespace string) {
+	workloads := client.List[*kueue.Workload](k.config.Cache, namespace)
+	if namespace == "" {
+		workloads = client.ListAll[*kueue.Workload](k.config.Cache)
+	}
+	for _, w := range workloads {
+		if workload.HoldsQuota(w) {
+			k.followWorkload(w, false)
+		}
+	}
 }
 
 // HoldsBackWorkloads reports whether any quota has a say in the admissions of a namespace.
@@ -58,8 +72,10 @@ func (k *Keeper) Obstacles(w *kueue.Workload, counts evaluator.Counts, victims [
 func (k *Keeper) Reserve(w *kueue.Workload, counts evaluator.Counts) (obstacles []ledger.Obstacle) {
 	demand, id := k.demandOf(w, counts), identify(w)
 	k.locked(func() {
-		// If somebody else has admitted the Workload meanwhile, the write will fail, and theirs must stand.
-		if obstacles = k.ledger.Obstacles(id, demand, nil); len(obstacles) == 0 && len(k.sources) > 0 && !k.ledger.IsReserved(id) {
+		// If the scheduler is behind, its write will fail, and the ledger has had the version that would settle it.
+		cached := k.config.Cache.Lookup(client.KeyOf(w))
+		isCurrent := cached != nil && cached.GetResourceVersion() == w.ResourceVersion
+		if obstacles = k.ledger.Obstacles(id, demand, nil); len(obstacles) == 0 && len(k.sources) > 0 && isCurrent {
 			k.assumed.Insert(w.UID)
 			k.ledger.Reserve(id, demand)
 		}

@@ -6,12 +6,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/tenant/evaluator"
 	"sluice.dev/sluice/internal/tenant/ledger"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // workload is stored, and has pods of one CPU.
@@ -19,8 +22,13 @@ func (f *fixture) workload(path string, pods int32) (*kueue.Workload, evaluator.
 	w := f.parse(new(kueue.Workload), path, fmt.Sprintf(`
 metadata: {ownerReferences: [{uid: job-of-%s, controller: true}]}
 spec: {podSets: [{name: main, count: %d, template: {spec: {containers: [{name: c, resources: {requests: {cpu: 1}}}]}}}]}`, path, pods))
+	return f.putWorkload(w.(*kueue.Workload)), evaluator.Counts{pods}
+}
+
+// putWorkload returns the version that the scheduler would have.
+func (f *fixture) putWorkload(w *kueue.Workload) *kueue.Workload {
 	f.put(w)
-	return w.(*kueue.Workload), evaluator.Counts{pods}
+	return client.Get[*kueue.Workload](f.cache, w.Namespace, w.Name)
 }
 
 func admitted(w *kueue.Workload) *kueue.Workload {
@@ -47,7 +55,6 @@ func TestAWorkloadsPodsCountOnce(t *testing.T) {
 		f.limit("cpu: 3")
 		w, counts := f.workload("a/job", 3)
 		require.Empty(t, f.Reserve(w, counts))
-		f.put(w)
 		f.requireUsed("cpu=3")
 		require.ErrorContains(t, f.review(f.pod("b/stranger", "1")), "exceeded quota")
 		f.put(admitted(w))
@@ -80,6 +87,86 @@ func TestANameDoesNotCarryAReservationAway(t *testing.T) {
 		f.delete(member)
 		require.ErrorContains(t, f.review(f.pod("a/pod", "1")), "exceeded quota")
 		require.NoError(t, f.review(f.podOf(w, "pod", "1")))
+	})
+}
+
+// The job controller repeats a create whenever its cache is a moment behind.
+func TestARepeatedWorkloadHoldsNoPlaceInLine(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.limit("sluice.dev/pending-workloads: 1")
+		w, _ := f.workload("a/job", 1)
+		require.True(t, apierrors.IsAlreadyExists(f.review(f.creation("workloads.kueue.x-k8s.io", "a/job", "{}"))))
+		f.put(admitted(w))
+		f.requireUsed("sluice.dev/pending-workloads=0")
+	})
+}
+
+func TestAReservationMakesNoRoom(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.limit("pods: 2")
+		w, _ := f.workload("a/job", 2)
+		f.put(admitted(w))
+		f.create(f.podOf(w, "member", "1"))
+		orphan := f.create(f.podOf(w, "orphan", "1"))
+		orphan.Object.SetOwnerReferences(nil)
+		f.store(orphan)
+		require.ErrorContains(t, f.review(f.podOf(w, "replacement", "1")), "requested: pods=1, used: pods=2, limited: pods=2")
+		f.delete(orphan)
+		f.limit("pods: 1")
+		require.ErrorContains(t, f.review(f.podOf(w, "replacement", "1")), "requested: pods=1, used: pods=1, limited: pods=1")
+		f.limit("pods: 2")
+		f.create(f.podOf(w, "replacement", "1"))
+	})
+}
+
+func TestAnAdmissionThatCannotBeStoredHoldsNothing(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.limit("pods: 2")
+		w, counts := f.workload("a/job", 2)
+		require.Empty(t, f.Reserve(w, counts))
+		w = f.putWorkload(w)
+		f.requireUsed("pods=0")
+
+		// The scheduler, which is behind, will take the other's admission for its own, and give nothing back.
+		f.put(admitted(w))
+		f.remove(w)
+		require.Empty(t, f.Reserve(w, counts))
+		f.requireUsed("pods=0")
+	})
+}
+
+func TestAReservationFollowsTheHostsDefaults(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.limit("memory: 9Gi")
+		w, _ := f.workload("a/job", 2)
+		f.put(admitted(w))
+		defaults := f.parse(new(corev1.LimitRange), "a/defaults", "spec: {limits: [{type: Container, defaultRequest: {memory: 1Gi}}]}")
+		f.put(defaults)
+		f.requireUsed("memory=2Gi")
+		f.remove(defaults)
+		f.requireUsed("memory=0")
+	})
+}
+
+// The host's figure and the Workload can both be there before the ledger's own watch has shown the Pods.
+func TestQueuedPodsDoNotStandInTheirOwnWay(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		f.put(&kueue.LocalQueue{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "main"}})
+		f.put(f.parse(new(corev1.ResourceQuota), "a/hosts", "{spec: {hard: {pods: 2}}, status: {used: {pods: 2}}}"))
+		single, counts := f.workload("a/single", 1)
+		single = single.DeepCopy()
+		single.OwnerReferences[0].APIVersion, single.OwnerReferences[0].Kind = "v1", "Pod"
+		require.Empty(t, f.Obstacles(single, counts, nil))
+
+		group, counts := f.workload("a/group", 1)
+		require.NotEmpty(t, f.Obstacles(group, counts, nil))
+		eased := false
+		f.OnEased(func(ledger.Quota) { eased = true })
+		member := f.pod("a/member", "1")
+		member.Object.SetLabels(map[string]string{workload.ManagedLabel: "true", workload.GroupLabel: "group"})
+		f.store(member)
+		require.True(t, eased)
+		require.Empty(t, f.Obstacles(group, counts, nil))
 	})
 }
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -101,20 +102,28 @@ func (a *account) unknown(resource schema.GroupResource) error {
 func (sh *share) check(e *entry, w *Write) error {
 	after := &entry{Object: e.Object, charges: append(slices.Clip(e.charges), &w.Charge)}
 	requested := sh.costOfEntry(after)
+	growth := excess(requested, sh.costOfEntry(e))
 	// If the name leaves a Workload's gang, that Workload is owed what the name has cost so far.
 	if e.gang() == after.gang() || sh.space.claimant(e.gang()) == nil {
-		subtract(requested, sh.costOfEntry(e))
+		requested = growth
 	}
-	if r := sh.space.claimant(after.gang()); r != nil {
-		subtract(requested, sh.missingOf[r.Workload.UID])
+	r := sh.space.claimant(after.gang())
+	if r == nil {
+		return sh.refusal(sh.used, requested)
 	}
-	over := sh.overrun(sh.used, requested)
-	if len(over) == 0 {
+	// A reservation keeps room from others, and makes none. It can stand above the limits: they may have been
+	// lowered, and any user can take a Pod out of its gang, so that its place is reserved again.
+	return cmp.Or(sh.refusal(sh.used, excess(requested, sh.missingOf[r.Workload.UID])), sh.refusal(excess(sh.used, sh.missing), growth))
+}
+
+// refusal is nil if the request fits.
+func (a *account) refusal(used, requested corev1.ResourceList) error {
+	names := sortedNames(a.overrun(used, requested))
+	if len(names) == 0 {
 		return nil
 	}
-	names := sortedNames(over)
 	return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
-		sh.quota.Name, format(requested, names), format(sh.used, names), format(sh.Hard, names))
+		a.quota.Name, format(requested, names), format(used, names), format(a.Hard, names))
 }
 
 // overrun is by how much a request would pass the limits. What it does not ask for cannot stand in its way.

@@ -80,10 +80,14 @@ func (l *Ledger) edit(e *entry, change func()) {
 		sh.book(subtract, oldGang, sh.costOfEntry(e))
 	}
 	change()
+	gang := e.gang()
+	// The Pods of a group come before its admission, and with each one that is seen it asks for less.
+	joinsGroup := gang != oldGang && gang.IsNamed() && s.claimant(gang) == nil
 	for _, sh := range s.shares {
 		if len(sh.names[e.Resource]) > 0 {
-			sh.book(add, e.gang(), sh.costOfEntry(e))
-			sh.refreshClaimants(oldGang, e.gang())
+			sh.book(add, gang, sh.costOfEntry(e))
+			sh.refreshClaimants(oldGang, gang)
+			sh.eased = sh.eased || joinsGroup
 			l.touched.Insert(sh.account)
 		}
 	}

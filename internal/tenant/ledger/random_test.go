@@ -57,7 +57,7 @@ type (
 		underWay []write
 		failed   []*Charge
 		unseen   []func()
-		// covered is false while a write may have been reviewed under other quotas than today's.
+		// covered is false while a write may have had no review, or one under other quotas than today's.
 		covered bool
 		// waiting has the quotas that refused the probe, and have not been eased since.
 		waiting map[Quota]bool
@@ -118,11 +118,21 @@ func (w *world) used() map[string]int64 {
 
 // decide checks that a decision takes no quota past its limit, or further past it.
 func (w *world) decide(decision func()) {
-	before := w.used()
+	before, podsBefore := w.used(), w.usedByPods()
 	decision()
+	pods := w.usedByPods()
 	for name, after := range w.used() {
 		require.LessOrEqual(w.t, after, max(before[name], w.tenants[name].cpu), name)
+		require.LessOrEqual(w.t, pods[name], max(podsBefore[name], w.tenants[name].cpu), "%s, without its reservations", name)
 	}
+}
+
+func (w *world) usedByPods() map[string]int64 {
+	used := w.used()
+	for name := range used {
+		used[name] -= w.ledger.accounts[Quota{Name: name}].missing.Cpu().Value()
+	}
+	return used
 }
 
 // request creates a Pod, often under a name that is taken, or resizes one.
@@ -161,6 +171,15 @@ func (w *world) store(p pod) {
 	p.version = w.next()
 	w.pods[p.key()] = p
 	w.unseen = append(w.unseen, func() { w.ledger.Observe(p.object()) })
+}
+
+// relabel moves a Pod into a gang or out of it, as any user can without a review.
+func (w *world) relabel() {
+	if p, exists := w.pods[pod{namespace: w.pick("ns", 3), name: w.pick("pod", 5)}.key()]; exists {
+		p.gang = p.namespace + w.pick("job", 3)
+		w.store(p)
+		w.covered = false
+	}
 }
 
 func (w *world) endPod() {
@@ -292,8 +311,10 @@ func (w *world) step() (atRest bool) {
 		w.finishWrite(w.random.IntN(len(w.underWay)))
 	case n < 68:
 		w.see(w.random.IntN(len(w.unseen) + 1))
-	case n < 80:
+	case n < 76:
 		w.endPod()
+	case n < 80:
+		w.relabel()
 	case n < 86:
 		w.toggleJob()
 	case n < 90:

@@ -49,18 +49,12 @@ func (l *Ledger) Reserve(w Workload, demand evaluator.Demand) {
 	}
 }
 
-// IsReserved reports whether a Workload has a reservation.
-func (l *Ledger) IsReserved(w Workload) bool {
-	s := l.spaces[w.Namespace]
-	return s != nil && s.reservations[w.UID] != nil
-}
-
 // Unreserve ends a Workload's reservation, if it has one. Its Pods count for as long as they are there.
 func (l *Ledger) Unreserve(w Workload) {
-	if !l.IsReserved(w) {
+	s := l.spaces[w.Namespace]
+	if s == nil || s.reservations[w.UID] == nil {
 		return
 	}
-	s := l.spaces[w.Namespace]
 	r := s.reservations[w.UID]
 	delete(s.reservations, w.UID)
 	for _, gang := range r.Workload.Gangs {
@@ -145,10 +139,11 @@ func (l *Ledger) HoldsBackWorkloads(namespace string) bool {
 // Obstacles is empty if all of a Workload's pods would fit, once the victims and their Pods were gone.
 func (l *Ledger) Obstacles(w Workload, demand evaluator.Demand, victims []Workload) (obstacles []Obstacle) {
 	for _, sh := range l.sharesOf(w.Namespace) {
-		held := sh.heldBy(w)
+		cost := sh.costOfDemand(demand)
+		held := positive(sh.heldBy(w), sortedNames(cost))
 		if reason := l.objection(sh, demand); reason != "" {
 			obstacles = append(obstacles, Obstacle{Quota: sh.quota, Reason: reason, Particular: true})
-		} else if reason := sh.shortfall(excess(sh.costOfDemand(demand), held), victims); reason != "" {
+		} else if reason := sh.shortfall(excess(cost, held), victims); reason != "" {
 			obstacles = append(obstacles, Obstacle{Quota: sh.quota, Reason: reason, Particular: len(held) > 0})
 		}
 	}
