@@ -159,7 +159,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 			}
 		}
 	}
-	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl, s.quotaAdmission(c, user))
+	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl, s.quotaAdmission(c))
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
 		api = s.guard(api, config, byName)
 		// The host reviews for all of its users, so the limits for one client do not suit it.

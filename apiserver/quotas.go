@@ -46,10 +46,10 @@ func (s *Server) appliedQuotas(c Config) appliedquota.Storage {
 	}
 }
 
-// quotaAdmission checks Sluice's own resources against tenant quotas. self is the user of its in-process writes.
-func (s *Server) quotaAdmission(c Config, self string) admission.Interface {
+// quotaAdmission checks Sluice's own resources against tenant quotas.
+func (s *Server) quotaAdmission(c Config) admission.Interface {
 	return quotaadmission.Plugin{
-		Enforcer: c.Quotas, Self: self, Migrating: func() bool { return c.Host != nil && c.HostMigrating() },
+		Enforcer: c.Quotas, Migrating: func() bool { return c.Host != nil && c.HostMigrating() },
 		Limits: func(ctx context.Context, namespace string) ([]corev1.ResourceList, error) {
 			return s.limitsOn(ctx, c, namespace)
 		},

@@ -60,6 +60,7 @@ func TestQuotaAPI(t *testing.T) {
 		clusterQuota("bad", ofTeam, "hard: {gpus: 1}"):                                      `spec.quota.hard[gpus]: Invalid value: "gpus": must be a standard resource for quota`,
 		clusterQuota("bad", ofTeam, "hard: {cpu: -1}"):                                      "must be greater than or equal to 0",
 		clusterQuota("bad", ofTeam, "hard: {count/jobs.batch: 1500m}"):                      "must be an integer",
+		clusterQuota("bad", ofTeam, "hard: {cpu: '1e999999999'}"):                           "spec.quota.hard",
 		clusterQuota("bad", ofTeam, "scopes: [Some]"):                                       "unsupported scope",
 		clusterQuota("bad", ofTeam, "hard: {cpu: 1}, scopes: [BestEffort]"):                 "unsupported scope applied to resource cpu",
 		clusterQuota("bad", ofTeam, "scopes: [Terminating, NotTerminating]"):                "conflicting scopes",

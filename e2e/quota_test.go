@@ -13,7 +13,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-func smallWorkloadIn(namespace, name string) string { return workload(name+", namespace: "+namespace, "1") }
+func smallWorkloadIn(namespace, name string) string {
+	return workload(name+", namespace: "+namespace, "1")
+}
 
 func TestConcurrentWorkloadsMeetTheirQuotaExactly(t *testing.T) {
 	t.Parallel()
@@ -65,4 +67,17 @@ func TestStandaloneResourceQuota(t *testing.T) {
 	s.Await("quota/waiting", `{.status.used.sluice\.dev/pending-workloads}`, "1")
 	require.Regexp(t, `waiting +sluice.dev/pending-workloads: 1/1 +limits.cpu: 0/2 `, s.Kubectl("get", "quota"))
 	require.Contains(t, s.Warned("", "create", "quota", "unserved", "--hard=secrets=1"), "secrets")
+}
+
+func TestAStandaloneClaimCannotGrowPastItsQuota(t *testing.T) {
+	t.Parallel()
+	claim := func(size string) string {
+		return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {resources: {requests: {storage: " + size + "}}}}"
+	}
+	s := serve(t)
+	s.Kubectl("create", "quota", "disks", "--hard=requests.storage=2Gi")
+	s.Await("quota/disks", `{.status.used.requests\.storage}`, "0")
+	s.Apply(claim("1Gi"))
+	require.Contains(t, s.Refused(claim("3Gi"), "apply", "-f", "-"), "requested: requests.storage=2Gi, used: requests.storage=1Gi")
+	s.Apply(claim("2Gi"))
 }

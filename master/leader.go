@@ -13,7 +13,11 @@ import (
 )
 
 // leader is serving's way to the term of the moment. While there is none, it answers 503.
-type leader struct{ latest atomic.Pointer[office] }
+type leader struct {
+	latest atomic.Pointer[office]
+	// starting has only the quotas, which answer from before the rest of their term.
+	starting atomic.Pointer[office]
+}
 
 var (
 	_ queuestatus.Inspector = (*leader)(nil)
@@ -28,9 +32,14 @@ type office struct {
 	quotas    tenant.Enforcer
 }
 
-// install sends all questions to a term's parts, until alive ends.
-func (l *leader) install(alive context.Context, scheduler queuestatus.Inspector, quotas tenant.Enforcer) {
-	l.latest.Store(&office{alive: alive, scheduler: scheduler, quotas: quotas})
+// install sends questions to a term's scheduler, until alive ends.
+func (l *leader) install(alive context.Context, scheduler queuestatus.Inspector) {
+	l.latest.Store(&office{alive: alive, scheduler: scheduler})
+}
+
+// installQuotas does the same for its ledger. That must answer before the jobs are recovered, which creates Workloads.
+func (l *leader) installQuotas(alive context.Context, quotas tenant.Enforcer) {
+	l.starting.Store(&office{alive: alive, quotas: quotas})
 }
 
 func (l *leader) isPresent() bool { return l.latest.Load().isHeld() }
@@ -50,18 +59,24 @@ func (l *leader) Census(ctx context.Context) (queuestatus.Census, error) {
 }
 
 func (l *leader) Review(ctx context.Context, request tenant.Request) error {
-	_, err := ask(ctx, l, func(ctx context.Context, o *office) (struct{}, error) {
+	_, err := askOffice(ctx, l.starting.Load(), func(ctx context.Context, o *office) (struct{}, error) {
 		return struct{}{}, o.quotas.Review(ctx, request)
 	})
 	return err
 }
 
 func (l *leader) Warnings(ctx context.Context, hard corev1.ResourceList) ([]string, error) {
-	return ask(ctx, l, func(ctx context.Context, o *office) ([]string, error) { return o.quotas.Warnings(ctx, hard) })
+	return askOffice(ctx, l.starting.Load(), func(ctx context.Context, o *office) ([]string, error) {
+		return o.quotas.Warnings(ctx, hard)
+	})
 }
 
-func ask[T any](ctx context.Context, l *leader, question func(context.Context, *office) (T, error)) (answer T, err error) {
-	if o := l.latest.Load(); o.isHeld() {
+func ask[T any](ctx context.Context, l *leader, question func(context.Context, *office) (T, error)) (T, error) {
+	return askOffice(ctx, l.latest.Load(), question)
+}
+
+func askOffice[T any](ctx context.Context, o *office, question func(context.Context, *office) (T, error)) (answer T, err error) {
+	if o.isHeld() {
 		// A scheduler that has stopped never answers.
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

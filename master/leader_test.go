@@ -32,7 +32,7 @@ func TestOnlyATermAnswers(t *testing.T) {
 		require.True(t, apierrors.IsServiceUnavailable(err), "outside a term: %v", err)
 
 		alive, end := context.WithCancel(t.Context())
-		l.install(alive, stoppingScheduler{stop: end}, nil)
+		l.install(alive, stoppingScheduler{stop: end})
 		require.True(t, l.isPresent())
 		line, err := l.Line(t.Context(), "q")
 		require.NoError(t, err)

@@ -26,6 +26,7 @@ import (
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
+	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/scheduler/plugin"
@@ -147,7 +148,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
-		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"),
+		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"), installQuotas: m.leader.installQuotas,
 	}
 	if m.host != nil {
 		term.enforced = m.enforcement(term)
@@ -171,7 +172,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.leader.install(parts.alive, term.scheduler, term.quotas)
+	m.leader.install(parts.alive, term.scheduler)
 	return parts, nil
 }
 
@@ -198,9 +199,10 @@ type term struct {
 	plugins      []string
 	extraPlugins []plugin.Registration
 
-	quotaOptions config.Quotas
-	own          map[schema.GroupResource]reflect.Type
-	charges      storage.Records
+	quotaOptions  config.Quotas
+	own           map[schema.GroupResource]reflect.Type
+	charges       storage.Records
+	installQuotas func(context.Context, tenant.Enforcer)
 	// enforced is nil if there is no host.
 	enforced func(context.Context, *quotav1.ClusterResourceQuota) error
 
@@ -240,8 +242,11 @@ func (t *term) runQuotas(ctx context.Context) (_ runFunc, err error) {
 			return nil, err
 		}
 	}
-	t.quotas, err = config.Start(ctx)
-	return t.quotas.Run, err
+	if t.quotas, err = config.Start(ctx); err != nil {
+		return nil, err
+	}
+	t.installQuotas(ctx, t.quotas)
+	return t.quotas.Run, nil
 }
 
 func (t *term) runSweeper(ctx context.Context) (runFunc, error) {

@@ -16,7 +16,7 @@ type Webhook struct {
 	// Route, unless it is empty, is a path in one of Sluice's API groups. The host then calls itself there, with its
 	// own credentials, and passes the call on. Only such a webhook may have side effects.
 	Route string
-	Rules    []admissionregistrationv1.RuleWithOperations
+	Rules []admissionregistrationv1.RuleWithOperations
 	// A selector that is nil matches all.
 	ObjectSelector, NamespaceSelector *metav1.LabelSelector
 	MatchConditions                   []admissionregistrationv1.MatchCondition

@@ -18,6 +18,7 @@ import (
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
+	"sluice.dev/sluice/internal/tenant"
 )
 
 // workers mostly wait for the host.
@@ -105,6 +106,7 @@ func (r *Reconciler) watch(ctx context.Context) error {
 func (r *Reconciler) notice(changes []client.Change) {
 	unblocks := false
 	for _, change := range changes {
+		unblocks = unblocks || tenant.MayMakeRoom(change)
 		switch object := change.Latest().(type) {
 		case *kueue.Workload:
 			r.add(r.file(change))
@@ -248,6 +250,9 @@ func (r *Reconciler) liveStep(ctx context.Context, k key, m mode, depth proof) (
 }
 
 func (r *Reconciler) carryOut(ctx context.Context, f facts, p plan, yield func()) (err error) {
+	if p.adopts {
+		ctx = tenant.WithAdoption(ctx)
+	}
 	if p.verb == createWorkload {
 		done := make(chan error, 1)
 		r.client.QueueCreate(ctx, p.workload, func(err error) { done <- err })

@@ -10,10 +10,13 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/tenant/evaluator"
 )
@@ -34,6 +37,32 @@ type Request struct {
 	// Object has its namespace, name and UID. One of Sluice's own is in its storage version, and any other is
 	// of the type that its evaluator's New returns. Old is nil for a creation.
 	Object, Old client.Object
+}
+
+type adoptionKey struct{}
+
+// WithAdoption marks in-process writes that record work which runs already. They are counted, and never refused.
+func WithAdoption(ctx context.Context) context.Context {
+	return context.WithValue(ctx, adoptionKey{}, true)
+}
+
+// IsAdoption reports whether a context comes from WithAdoption.
+func IsAdoption(ctx context.Context) bool { return ctx.Value(adoptionKey{}) != nil }
+
+// MayMakeRoom reports whether a Workload whose creation a quota has refused should be tried again after a change.
+func MayMakeRoom(change client.Change) bool {
+	if change.Old == nil {
+		return false
+	}
+	switch old := change.Old.(type) {
+	case *kueue.Workload:
+		return change.New == nil || evaluator.IsPending(old) && !evaluator.IsPending(change.New.(*kueue.Workload))
+	case *quotav1.ClusterResourceQuota:
+		return change.New == nil || old.Generation != change.New.GetGeneration()
+	case *corev1.ResourceQuota:
+		return change.New == nil || !equality.Semantic.DeepEqual(old.Spec, change.New.(*corev1.ResourceQuota).Spec)
+	}
+	return false
 }
 
 // RequestOf decodes what a host sends to a validating webhook.

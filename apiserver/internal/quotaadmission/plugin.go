@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/warning"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
@@ -30,8 +29,6 @@ type Plugin struct {
 
 	// Limits returns those of each stored quota on a namespace.
 	Limits func(ctx context.Context, namespace string) ([]corev1.ResourceList, error)
-	// Self is the name of Sluice's own user.
-	Self string
 	// Migrating reports whether objects that existed before are being brought back.
 	Migrating func() bool
 }
@@ -51,7 +48,7 @@ func (p Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissio
 	}
 	old, _ := a.GetOldObject().(client.Object)
 	p.warn(ctx, object)
-	if a.GetNamespace() == "" || !canCostMore(object, old) {
+	if a.GetNamespace() == "" || !canCostMore(object, old) || tenant.IsAdoption(ctx) {
 		return nil
 	}
 	err := p.Enforcer.Review(ctx, tenant.Request{Resource: a.GetResource().GroupResource(), DryRun: a.IsDryRun(), Object: object, Old: old})
@@ -83,13 +80,14 @@ func canCostMore(object, old client.Object) bool {
 	case *corev1.Event:
 		return false
 	case *kueue.Workload:
-		return old == nil || ptr.Deref(object.Spec.Active, true) && !ptr.Deref(old.(*kueue.Workload).Spec.Active, true)
+		return old == nil || evaluator.IsPending(object) && !evaluator.IsPending(old.(*kueue.Workload))
+	case *corev1.PersistentVolumeClaim:
+		return true
 	}
 	return old == nil
 }
 
-// cannotWait is true of the writes that a term comes after: the manifests, the recovery of running jobs, and a
-// migration. They are counted when it starts.
+// cannotWait is true of the writes that a term comes after: the manifests and a migration. They are counted when it starts.
 func (p Plugin) cannotWait(a admission.Attributes) bool {
 	var manager string
 	switch options := a.GetOperationOptions().(type) {
@@ -99,7 +97,7 @@ func (p Plugin) cannotWait(a admission.Attributes) bool {
 		manager = options.FieldManager
 	}
 	isAdministrator := slices.Contains(a.GetUserInfo().GetGroups(), user.SystemPrivilegedGroup)
-	return isAdministrator && (manager == manifests.FieldManager || a.GetUserInfo().GetName() == p.Self) || p.Migrating()
+	return isAdministrator && manager == manifests.FieldManager || p.Migrating()
 }
 
 // isUnlimited is false when in doubt.

@@ -25,28 +25,26 @@ func (noTerm) Review(context.Context, tenant.Request) error {
 func TestWithoutALedger(t *testing.T) {
 	const workloads = "count/workloads.kueue.x-k8s.io"
 	for name, test := range map[string]struct {
-		limit                corev1.ResourceName
-		user, group, manager string
-		migrating, admitted  bool
+		limit               corev1.ResourceName
+		group, manager      string
+		migrating, admitted bool
 	}{
 		"a limited kind":               {limit: workloads},
 		"an administrator":             {limit: workloads, group: user.SystemPrivilegedGroup},
-		"a user named like Sluice":     {limit: workloads, user: "sluice"},
 		"a user with Sluice's manager": {limit: workloads, manager: manifests.FieldManager},
 		"another kind's limit":         {limit: "count/localqueues.kueue.x-k8s.io", admitted: true},
-		"Sluice":                       {limit: workloads, group: user.SystemPrivilegedGroup, user: "sluice", admitted: true},
 		"the manifests":                {limit: workloads, group: user.SystemPrivilegedGroup, manager: manifests.FieldManager, admitted: true},
 		"a migration":                  {limit: workloads, migrating: true, admitted: true},
 	} {
 		plugin := Plugin{
-			Enforcer: noTerm{}, Self: "sluice", Migrating: func() bool { return test.migrating },
+			Enforcer: noTerm{}, Migrating: func() bool { return test.migrating },
 			Limits: func(context.Context, string) ([]corev1.ResourceList, error) {
 				return []corev1.ResourceList{{test.limit: {}}}, nil
 			},
 		}
 		err := plugin.Validate(t.Context(), admission.NewAttributesRecord(
 			new(kueue.Workload), nil, kueue.GroupVersion.WithKind("Workload"), "team", "w", kueue.GroupVersion.WithResource("workloads"), "",
-			admission.Create, &metav1.CreateOptions{FieldManager: test.manager}, false, &user.DefaultInfo{Name: test.user, Groups: []string{test.group}},
+			admission.Create, &metav1.CreateOptions{FieldManager: test.manager}, false, &user.DefaultInfo{Groups: []string{test.group}},
 		), nil)
 		require.Equal(t, test.admitted, err == nil, "%s: %v", name, err)
 	}
