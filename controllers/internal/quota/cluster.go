@@ -51,7 +51,7 @@ func (c *clusterController) writeStatus(ctx context.Context, object *quotav1.Clu
 		return nil
 	}
 	// Clients wait for the limits, and for their namespace, to appear before they rely on them.
-	if c.Quotas.Enforced != nil {
+	if c.Quotas.Enforced != nil && promisesMore(object.Status, updated.Status) {
 		if err := c.Quotas.Enforced(ctx, updated); err != nil {
 			return fmt.Errorf("enforcing the quota: %w", err)
 		}
@@ -66,6 +66,12 @@ func (c *clusterController) writeStatus(ctx context.Context, object *quotav1.Clu
 	c.warn(object, "StatusTooLarge", "status.namespaces is left out, as the object would be too large to store")
 	updated.Status.Namespaces = nil
 	return c.Client.UpdateStatus(ctx, updated)
+}
+
+// promisesMore is false if only the usage differs. That is the usual write, and needs nothing of the host.
+func promisesMore(old, now quotav1.ClusterResourceQuotaStatus) bool {
+	return !quota.Equals(old.Total.Hard, now.Total.Hard) ||
+		!slices.EqualFunc(old.Namespaces, now.Namespaces, func(a, b quotav1.ResourceQuotaStatusByNamespace) bool { return a.Namespace == b.Namespace })
 }
 
 func sameStatus(a, b corev1.ResourceQuotaStatus) bool {
