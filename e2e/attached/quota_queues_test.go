@@ -2,6 +2,8 @@ package attached
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/jobs"
 )
 
 func waitsBecause(reason string) func(*kueue.Workload) bool {
@@ -70,4 +74,64 @@ func TestAJobWaitsForRoomInItsResourceQuota(t *testing.T) {
 	c.Kubectl("create", "quota", "own", "--hard=pods=5,sluice.dev/pending-workloads=9,sluice.dev/admitted-workloads=9")
 	c.holdsAJobBack("ResourceQuota "+c.namespace+"/own", "resourcequota/own", "{.status.used.pods}")
 	c.Await("resourcequota/own", "{.status.used}", `{"pods":"5","sluice.dev/admitted-workloads":"1","sluice.dev/pending-workloads":"0"}`)
+}
+
+func TestAPreemptorTakesItsVictimsPlaceInTheQuota(t *testing.T) {
+	t.Parallel()
+	c := sharedCluster(t)
+	c.podQueues(1)
+	c.Kubectl("create", "quota", "own", "--hard=pods=1")
+	c.Await("resourcequota/own", "{.status.used.pods}", "0")
+	low := c.submitJob("low")
+	c.awaitJobPod("low")
+	c.submitJob("high", withJobLabel(jobs.PriorityClassLabel, c.namespace))
+	c.awaitJobPod("high")
+	require.EqualValues(t, 1, c.awaitJobWorkload(low, lacksQuota).Status.SchedulingStats.Evictions[0].Count)
+}
+
+func aJobsReplacementsCannotPassTheLimit(c *cluster) {
+	c = c.team("orphans", 1, "pods=1")[0]
+	c.jobQueue("main", 9, "")
+	c.submitJob("job")
+	// The Job controller lets go of a Pod that has lost its labels, and replaces it.
+	require.NoError(c.t, c.patchPod(c.awaitJobPod("job").Name, `{"metadata":{"labels":null,"ownerReferences":null}}`))
+	c.awaitUsed("orphans", "pods=2")
+	replacement := idlePod("replacement", "10m")
+	replacement.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(c.currentJob("job"), batchv1.SchemeGroupVersion.WithKind("Job"))}
+	c.requireRefusal(c.dryRunPod(replacement), "requested: pods=1, used: pods=1, limited: pods=1")
+	require.Equal(c.t, 1, countPods([]*cluster{c}))
+}
+
+func aRestartLetsNoRefusedJobIn(c *cluster) {
+	const pending = `{.status.used.sluice\.dev/pending-workloads}`
+	c = c.createNamespace(metav1.ObjectMeta{Name: "line"})
+	c.jobQueue("main", 1, "")
+	c.Kubectl("create", "quota", "line", "--hard=sluice.dev/pending-workloads=1")
+	c.Await("quota/line", pending, "0")
+	c.submitJob("running")
+	pod := c.awaitJobPod("running")
+	c.awaitJobWorkload(c.submitJob("waiting"), lacksQuota)
+	refused := c.submitJob("refused")
+	c.awaitJobEvent("refused", "exceeded quota: line")
+
+	// Its own retries would come too late for the test.
+	c.startFully("--rate-limiter-base-delay=10m")
+	workloads, err := c.workloadsOfJob(refused)
+	require.NoError(c.t, err)
+	require.Empty(c.t, workloads)
+	c.exitPod(pod.Name, 0)
+	c.awaitJobWorkload(refused, lacksQuota)
+	c.startFully()
+}
+
+// aRunningJobIsAdoptedAboveTheLimit wipes Sluice's data.
+func aRunningJobIsAdoptedAboveTheLimit(c *cluster) {
+	c = c.in("line")
+	c.awaitJobPod("waiting")
+	c.Kubectl("patch", "quota", "line", "-p", `{"spec":{"hard":{"sluice.dev/pending-workloads":0}}}`)
+	c.sluice.Kill()
+	require.NoError(c.t, os.RemoveAll(filepath.Join(c.dir, "data")))
+	c.startFully()
+	c.awaitJobWorkload(c.currentJob("waiting"), hasCondition(kueue.WorkloadAdmitted))
+	c.awaitNoJobWorkload(c.currentJob("refused"))
 }

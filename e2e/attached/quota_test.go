@@ -36,6 +36,9 @@ func TestTenantQuotas(t *testing.T) {
 	run("the host's quota agrees", theHostsQuotaAgrees)
 	run("updates are charged and dry runs are not", updatesAreChargedAndDryRunsAreNot)
 	run("Sluice's own kinds are limited", ownKindsAreLimited)
+	run("an infeasible resize excuses no other", anInfeasibleResizeExcusesNoOther)
+	run("a Job's replacements cannot pass the limit", aJobsReplacementsCannotPassTheLimit)
+	run("a restart lets no refused Job in", aRestartLetsNoRefusedJobIn)
 	run("strangers stay out", strangersStayOut)
 	run("a repeated create costs nothing (fault 21)", aRepeatedCreateCostsNothing)
 	run("the total is always the sum (fault 22)", theTotalIsAlwaysTheSum)
@@ -46,6 +49,7 @@ func TestTenantQuotas(t *testing.T) {
 	run("only limited writes need Sluice", onlyLimitedWritesNeedSluice)
 	run("a crash admits no more", aCrashAdmitsNoMore)
 	run("a failed create's charge lapses", itsChargeLapses)
+	run("a running Job is adopted above the limit", aRunningJobIsAdoptedAboveTheLimit)
 	run("the host's own group is left alone", theHostsGroupIsLeftAlone)
 }
 
@@ -240,6 +244,16 @@ func updatesAreChargedAndDryRunsAreNot(c *cluster) {
 	c.Await("clusterresourcequota/unserved", "{.status.total.used.pods}", "1")
 	c.deletePods("p")
 	c.eventually(func(t *assert.CollectT) { assert.NoError(t, c.dryRunPod(idlePod("next", "1"))) })
+}
+
+func anInfeasibleResizeExcusesNoOther(c *cluster) {
+	c = c.team("infeasible", 1, "requests.cpu=1")[0]
+	c.createPods(idlePod("p", "500m"))
+	require.NoError(c.t, c.patchPod("p", `{"status":{
+		"conditions":[{"type":"PodResizePending","status":"True","reason":"Infeasible","observedGeneration":1}],
+		"containerStatuses":[{"name":"main","resources":{"requests":{"cpu":"500m"}}}]}}`, "status"))
+	err := c.patchPod("p", `{"spec":{"containers":[{"name":"main","resources":{"requests":{"cpu":"2"}}}]}}`, "resize")
+	c.requireRefusal(err, "requested: requests.cpu=1500m")
 }
 
 func ownKindsAreLimited(c *cluster) {
