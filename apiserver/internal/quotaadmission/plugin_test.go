@@ -2,7 +2,10 @@ package quotaadmission
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +17,7 @@ import (
 
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/tenant"
+	"sluice.dev/sluice/internal/tenant/coverage"
 )
 
 type noTerm struct{ tenant.Enforcer }
@@ -48,4 +52,15 @@ func TestWithoutALedger(t *testing.T) {
 		), nil)
 		require.Equal(t, test.admitted, err == nil, "%s: %v", name, err)
 	}
+}
+
+// endedResponse is what HTTP/2 leaves to a handler whose request has timed out.
+type endedResponse struct{ *httptest.ResponseRecorder }
+
+func (endedResponse) SetReadDeadline(time.Time) error { panic("the response has ended") }
+
+func TestAReviewThatHasTimedOutDoesNotPanic(t *testing.T) {
+	response := endedResponse{httptest.NewRecorder()}
+	WithRoute(nil, noTerm{}).ServeHTTP(response, httptest.NewRequestWithContext(t.Context(), http.MethodPost, coverage.Route, nil))
+	require.Equal(t, http.StatusBadRequest, response.Code)
 }

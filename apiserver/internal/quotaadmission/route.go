@@ -27,7 +27,7 @@ func WithRoute(api http.Handler, enforcer tenant.Enforcer) http.Handler {
 	})
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		if request.URL.Path == coverage.Route {
-			reviews.ServeHTTP(response, request)
+			reviews.Answer(response, request)
 		} else {
 			api.ServeHTTP(response, request)
 		}

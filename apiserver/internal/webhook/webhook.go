@@ -28,16 +28,23 @@ const (
 // Handler answers for the webhook of that name.
 type Handler func(ctx context.Context, name string, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse
 
+// ServeHTTP is for requests that pass no filter, and bounds their time itself.
 func (h Handler) ServeHTTP(response http.ResponseWriter, request *http.Request) {
+	ctx, cancel := context.WithTimeout(request.Context(), timeout)
+	defer cancel()
+	// It fails only on a connection that is closed, which the read then finds too.
+	_ = http.NewResponseController(response).SetReadDeadline(time.Now().Add(timeout))
+	h.Answer(response, request.WithContext(ctx))
+}
+
+// Answer is for requests behind the API's timeout filter. That may have ended the response already, and to set a
+// deadline on it then would panic.
+func (h Handler) Answer(response http.ResponseWriter, request *http.Request) {
 	if request.Method != http.MethodPost {
 		response.Header().Set("Allow", http.MethodPost)
 		http.Error(response, "a webhook takes only POST", http.StatusMethodNotAllowed)
 		return
 	}
-	ctx, cancel := context.WithTimeout(request.Context(), timeout)
-	defer cancel()
-	// It fails only on a connection that is closed, which the read then finds too.
-	_ = http.NewResponseController(response).SetReadDeadline(time.Now().Add(timeout))
 	var review admissionv1.AdmissionReview
 	body, err := io.ReadAll(http.MaxBytesReader(response, request.Body, maxBodySize))
 	if err == nil {
@@ -51,7 +58,7 @@ func (h Handler) ServeHTTP(response http.ResponseWriter, request *http.Request) 
 		http.Error(response, "the AdmissionReview has no request", http.StatusBadRequest)
 		return
 	}
-	answer := *h(ctx, strings.TrimPrefix(request.URL.Path, host.WebhookPath), review.Request)
+	answer := *h(request.Context(), strings.TrimPrefix(request.URL.Path, host.WebhookPath), review.Request)
 	answer.UID = review.Request.UID
 	response.Header().Set("Content-Type", runtime.ContentTypeJSON)
 	// Nobody is left to tell of a failure.

@@ -83,6 +83,8 @@ func (c Config) validatingWebhook(w host.Webhook, bundle []byte) admissionregist
 	}
 	if w.Route != "" {
 		webhook.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+		// The call passes the host twice, so a busy host needs more than the usual 10 s.
+		webhook.TimeoutSeconds = new(int32(30))
 		webhook.ClientConfig = admissionregistrationv1.WebhookClientConfig{
 			Service: &admissionregistrationv1.ServiceReference{Namespace: metav1.NamespaceDefault, Name: "kubernetes", Path: &w.Route},
 		}

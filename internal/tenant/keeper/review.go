@@ -17,7 +17,7 @@ import (
 	"sluice.dev/sluice/internal/tenant/ledger"
 )
 
-// A review waits for what is only a moment behind, and well within the 10 s that a host waits for a webhook.
+// A review waits for what is only a moment behind, and well within the time that a host waits for a webhook.
 const reviewPatience, reviewInterval = 5 * time.Second, 5 * time.Millisecond
 
 var errUnseenNamespace = fmt.Errorf("%w: its namespace has not been seen yet", ledger.ErrUnknown)
