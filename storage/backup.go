@@ -6,22 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/google/renameio/v2"
-	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/storage/internal/backup"
 	"sluice.dev/sluice/storage/internal/kv"
-)
-
-const (
-	// periodicName is a time layout. The names sort by age, and no other file is taken for one.
-	periodicName = "sluice-20060102T150405.000Z.backup"
-	// backupRetry is the longest wait after a periodic backup has failed.
-	backupRetry = 5 * time.Minute
 )
 
 // Backup writes all keys of the newest revision. The file cannot reuse pages meanwhile, so out must not wait for a client.
@@ -53,12 +46,11 @@ func infoOf(b *backup.Backup) BackupInfo {
 	return BackupInfo{Revision: b.Revision, Taken: b.Taken, Keys: b.Keys}
 }
 
-// SaveBackup puts what write produces in a file that only its owner can read. It leaves a file that is
-// there as it is, unless the new one is synced and reads back whole.
+// SaveBackup puts what write produces in a file that only its owner can read. It replaces only an
+// earlier backup, and only once the new one is synced and reads back whole.
 func SaveBackup(path string, write func(io.Writer) error) (BackupInfo, error) {
-	// Renaming over a device or a pipe would replace it.
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return BackupInfo{}, fmt.Errorf("%s is not a regular file", path)
+	if err := checkReplaceable(path); err != nil {
+		return BackupInfo{}, err
 	}
 	file, err := renameio.NewPendingFile(path, renameio.WithStaticPermissions(0o600), renameio.WithTempDir(filepath.Dir(path)))
 	if err != nil {
@@ -112,64 +104,24 @@ func verifyBackup(file *os.File, name string) (*backup.Backup, error) {
 	return b, nil
 }
 
-// KeepBackups writes a backup into dir at each interval, and removes all but the newest few, until ctx ends.
-// The interval runs from the newest one there, so restarts neither postpone a backup nor push old ones out.
-func (s *Store) KeepBackups(ctx context.Context, dir string, interval time.Duration, keep int) {
-	var wait time.Duration
-	if taken, _ := periodicBackups(dir); len(taken) > 0 {
-		newest := taken[len(taken)-1]
-		s.lastBackup.Set(float64(newest.Unix()))
-		wait = min(time.Until(newest.Add(interval)), interval)
+// checkReplaceable keeps a slip of the hand from putting a backup in the place of the database, or of a
+// kubeconfig. The rename would also replace a device or a link itself, and not write to it.
+func checkReplaceable(path string) error {
+	info, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	} else if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
 	}
-	for {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
-		}
-		wait = interval
-		if err := s.rotateBackups(ctx, dir, keep); err != nil && ctx.Err() == nil {
-			wait = min(interval, backupRetry)
-			klog.FromContext(ctx).Error(err, "A periodic backup has failed", "retryIn", wait)
-		}
-	}
-}
-
-func (s *Store) rotateBackups(ctx context.Context, dir string, keep int) error {
-	taken, err := periodicBackups(dir)
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	// The new one must sort last even if the clock has been set back, or it would be the first to go.
-	stamp := time.Now().UTC().Truncate(time.Millisecond)
-	if len(taken) > 0 && !stamp.After(taken[len(taken)-1]) {
-		stamp = taken[len(taken)-1].Add(time.Millisecond)
+	defer file.Close()
+	if !backup.Resembles(file) {
+		return fmt.Errorf("%s exists and is not a backup, so it is not replaced; name another file", path)
 	}
-	path := filepath.Join(dir, stamp.Format(periodicName))
-	info, err := SaveBackup(path, func(out io.Writer) error { return s.Backup(ctx, out) })
-	if err != nil {
-		return err
-	}
-	s.lastBackup.SetToCurrentTime()
-	klog.FromContext(ctx).Info("Wrote a backup", "path", path, "revision", info.Revision)
-	for _, old := range taken[:max(0, len(taken)+1-keep)] {
-		err = errors.Join(err, os.Remove(filepath.Join(dir, old.Format(periodicName))))
-	}
-	return err
-}
-
-// periodicBackups returns when those in dir were taken, the oldest first. It removes what a crash has left of one.
-func periodicBackups(dir string) (taken []time.Time, _ error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		if at, failure := time.Parse(periodicName, entry.Name()); failure == nil {
-			taken = append(taken, at)
-		} else if unfinished, _ := filepath.Match(".sluice-????????T??????.???Z.backup[0-9]*", entry.Name()); unfinished {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return taken, err
+	return nil
 }

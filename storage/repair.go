@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"bytes"
 	"os"
+	"slices"
 	"strings"
 
 	"sluice.dev/sluice/storage/internal/bolt"
@@ -38,8 +40,12 @@ type Restored struct {
 	Revision int64
 	// Aside is the path of the former database, or empty if there was none.
 	Aside string
-	// KeptIdentity says that the authorities and the users are the former database's, and not the backup's.
+	// KeptIdentity says that the former database had an authority or users that could be read. They stay in force.
 	KeptIdentity bool
+	// Revived names the values of LoadOrCreate that are the backup's, because the former database had none to read.
+	Revived []string
+	// Overruled names those of which the backup has another value than the one that stays.
+	Overruled []string
 }
 
 // isIdentity tells the values of LoadOrCreate, which are the authorities and the users, from all other keys.
@@ -59,10 +65,7 @@ func Restore(path, dir string) (restored Restored, err error) {
 	if err != nil {
 		return restored, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return restored, err
-	}
-	offline, err := bolt.Lock(dir)
+	offline, err := bolt.LockOrCreate(dir)
 	if err != nil {
 		return restored, err
 	}
@@ -72,17 +75,32 @@ func Restore(path, dir string) (restored Restored, err error) {
 		return restored, err
 	}
 	restored = Restored{Backup: infoOf(b), KeptIdentity: len(current.Items) > 0}
-	restored.Revision, restored.Aside, err = offline.Replace(func(yield func(kv.Item, error) bool) {
+	revision, aside, err := offline.Replace(func(yield func(kv.Item, error) bool) {
 		for _, item := range current.Items {
 			if !yield(item, nil) {
 				return
 			}
 		}
 		for item, err := range b.Items() {
-			if superseded := err == nil && restored.KeptIdentity && isIdentity(item.Key); !superseded && !yield(item, err) {
+			if superseded := err == nil && restored.supersedes(current.Items, item); !superseded && !yield(item, err) {
 				return
 			}
 		}
 	}, max(b.Revision, current.Revision))
+	restored.Revision, restored.Aside = revision, aside
 	return restored, err
+}
+
+// supersedes reports whether one of the kept items takes the place of one of the backup, and notes the outcome.
+func (r *Restored) supersedes(kept []kv.Item, item kv.Item) bool {
+	if !isIdentity(item.Key) {
+		return false
+	}
+	name, i := strings.TrimPrefix(item.Key, privatePrefix), slices.IndexFunc(kept, func(k kv.Item) bool { return k.Key == item.Key })
+	if i < 0 {
+		r.Revived = append(r.Revived, name)
+	} else if !bytes.Equal(kept[i].Value, item.Value) {
+		r.Overruled = append(r.Overruled, name)
+	}
+	return i >= 0
 }

@@ -2,13 +2,14 @@ package storage
 
 import (
 	"bytes"
-	"context"
 	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -184,15 +185,20 @@ func TestDamagedBackupIsRefused(t *testing.T) {
 
 func TestRestoreKeepsTheIdentityThatItCanRead(t *testing.T) {
 	t.Parallel()
+	spoil := func(text string) func([]byte) []byte {
+		return func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(text), []byte(strings.ToUpper(text))) }
+	}
 	for name, c := range map[string]struct {
-		damage func([]byte) []byte
-		keeps  bool
+		damage  func([]byte) []byte
+		revived []string
 	}{
-		"whole":             {func(data []byte) []byte { return data }, true},
-		"damaged elsewhere": {func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("later thing"), []byte("other thing")) }, true},
+		"whole":             {func(data []byte) []byte { return data }, nil},
+		"damaged elsewhere": {spoil("later thing"), nil},
 		// The record before it is intact, and must not be taken for the current one.
-		"damaged there": {func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("nobody"), []byte("no one")) }, false},
-		"empty":         {func([]byte) []byte { return nil }, false},
+		"damaged users":     {spoil("nobody"), []string{"users"}},
+		"no trace of users": {spoil("/private/users"), []string{"users"}},
+		"damaged authority": {spoil("new authority"), []string{"ca"}},
+		"empty":             {func([]byte) []byte { return nil }, []string{"ca", "users"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -200,12 +206,11 @@ func TestRestoreKeepsTheIdentityThatItCanRead(t *testing.T) {
 			set(t, s, kv.Write{Key: "/registry/thing", Value: []byte("thing"), Expires: time.Now().Add(time.Hour)})
 			set(t, s, kv.Write{Key: "/private/ca", Value: []byte("authority")})
 			set(t, s, kv.Write{Key: "/private/users", Value: []byte("alice")})
-			set(t, s, kv.Write{Key: "/private/gone"})
 			want, path := contents(t, s), save(t, s)
 			set(t, s, kv.Write{Key: "/registry/thing", Value: []byte("later thing")})
 			set(t, s, kv.Write{Key: "/private/users", Value: []byte("bob")})
 			set(t, s, kv.Write{Key: "/private/users", Value: []byte("nobody")})
-			set(t, s, kv.Write{Key: "/private/gone", Delete: true})
+			set(t, s, kv.Write{Key: "/private/ca", Value: []byte("new authority")})
 			_, err := Restore(path, dir)
 			require.ErrorContains(t, err, "in use by another server")
 			seen := s.Revision()
@@ -215,11 +220,13 @@ func TestRestoreKeepsTheIdentityThatItCanRead(t *testing.T) {
 
 			restored, err := Restore(path, dir)
 			require.NoError(t, err)
-			require.Equal(t, c.keeps, restored.KeptIdentity)
+			require.Equal(t, c.revived, restored.Revived)
+			require.Len(t, restored.Overruled, 2-len(c.revived))
 			require.True(t, bytes.Equal(former, read(t, restored.Aside)))
-			if c.keeps {
-				want["/private/users"] = "0 nobody"
-				delete(want, "/private/gone")
+			for name, later := range map[string]string{"ca": "0 new authority", "users": "0 nobody"} {
+				if !slices.Contains(c.revived, name) {
+					want["/private/"+name] = later
+				}
 			}
 			s = open(t, dir)
 			require.Equal(t, want, contents(t, s))
@@ -244,6 +251,62 @@ func TestRestoreMovesOnWhenTheClockIsBehind(t *testing.T) {
 	require.Greater(t, restored.Revision, s.Revision())
 }
 
+func TestInterruptedRestoreIsNotTakenForAFirstStart(t *testing.T) {
+	s := open(t, t.TempDir())
+	set(t, s, kv.Write{Key: "/thing"})
+	want, path, dir := contents(t, s), save(t, s), t.TempDir()
+	// crash leaves the directory as a restore has it halfway.
+	crash := func() {
+		offline, err := bolt.LockOrCreate(dir)
+		require.NoError(t, err)
+		halfway := t.TempDir()
+		_, _, err = offline.Replace(func(yield func(kv.Item, error) bool) {
+			require.NoError(t, os.CopyFS(halfway, os.DirFS(dir)))
+			yield(kv.Item{}, io.ErrUnexpectedEOF)
+		}, 0)
+		require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+		require.NoError(t, offline.Close())
+		dir = halfway
+	}
+	crash()
+	_, err := tryOpen(dir)
+	require.ErrorContains(t, err, "run `sluice restore` again")
+	_, err = Restore(path, dir)
+	require.NoError(t, err)
+
+	crash()
+	require.Equal(t, want, contents(t, open(t, dir)), "a former database stays in force")
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, entries, 2, "only the database and its lock are left")
+}
+
+func TestRepairLeavesAnotherDirectoryAlone(t *testing.T) {
+	dir := t.TempDir()
+	_, err := Check(dir)
+	require.ErrorContains(t, err, dir+" is no data directory")
+	_, _, err = Defragment(dir)
+	require.ErrorContains(t, err, dir+" is no data directory")
+	require.NoError(t, os.Remove(dir), "it is still empty")
+}
+
+func TestBackupReplacesOnlyABackup(t *testing.T) {
+	dir := t.TempDir()
+	s, link := open(t, dir), filepath.Join(dir, "link")
+	earlier := save(t, s)
+	require.NoError(t, os.Symlink(earlier, link))
+	write := func(out io.Writer) error { return s.Backup(t.Context(), out) }
+	for path, want := range map[string]string{filepath.Join(dir, "sluice.db"): "is not a backup", link: "not a regular file", dir: "not a regular file"} {
+		_, err := SaveBackup(path, write)
+		require.ErrorContains(t, err, want)
+	}
+	for _, size := range []int64{20, 0} {
+		require.NoError(t, os.Truncate(earlier, size))
+		_, err := SaveBackup(earlier, write)
+		require.NoError(t, err)
+	}
+}
+
 func TestDefragmentShrinksAndChangesNothing(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
@@ -266,33 +329,34 @@ func TestDefragmentShrinksAndChangesNothing(t *testing.T) {
 	require.Equal(t, past, again)
 }
 
-func TestPeriodicBackupsKeepTheNewest(t *testing.T) {
+func TestPeriodicBackupsKeepTheNewestOfTheirOwn(t *testing.T) {
 	s, dir := open(t, t.TempDir()), t.TempDir()
-	// One is from a time when the clock was ahead, and a crash has left another unfinished.
-	const ahead, mine = "sluice-21000101T000000.000Z.backup", "sluice-mine.backup"
-	for _, name := range []string{ahead, mine, "." + ahead + "123"} {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
-	}
-	ctx, stop := context.WithCancel(t.Context())
-	go func() {
-		defer stop()
-		for taken := []time.Time(nil); ctx.Err() == nil && (len(taken) == 0 || taken[0].Nanosecond() < 3e6); time.Sleep(poll) {
-			taken = nil
-			entries, _ := os.ReadDir(dir)
-			for _, entry := range entries {
-				if at, err := time.Parse(periodicName, entry.Name()); err == nil {
-					taken = append(taken, at)
-				}
-			}
-		}
-	}()
-	s.KeepBackups(ctx, dir, time.Millisecond, 2)
-	entries, err := os.ReadDir(dir)
+	own, _, err := s.backupsIn(t.Context(), dir)
 	require.NoError(t, err)
-	require.Len(t, entries, 3)
-	require.Equal(t, mine, entries[2].Name())
-	for _, entry := range entries[:2] {
-		_, err := CheckBackup(filepath.Join(dir, entry.Name()))
-		require.NoError(t, err)
+	// One is from a time when the clock was ahead, and a crash has left another unfinished.
+	ahead, mine := time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC), filepath.Join(dir, "sluice-mine.backup")
+	for _, path := range []string{own.path(ahead), mine, filepath.Join(dir, "."+filepath.Base(own.path(ahead))+"123")} {
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
 	}
+	rotate := func(s *Store) []string {
+		for range 3 {
+			require.NoError(t, s.rotateBackups(t.Context(), dir, 2))
+		}
+		paths, err := filepath.Glob(filepath.Join(dir, "*"))
+		require.NoError(t, err)
+		return paths
+	}
+	kept := []string{own.path(ahead.Add(2 * time.Millisecond)), own.path(ahead.Add(3 * time.Millisecond)), mine}
+	require.Equal(t, kept, rotate(s))
+
+	afterLoss := rotate(open(t, t.TempDir()))
+	require.Subset(t, afterLoss, kept, "a server that has started empty keeps what could bring its data back")
+	require.Len(t, afterLoss, 5)
+
+	restored := t.TempDir()
+	_, err = Restore(kept[1], restored)
+	require.NoError(t, err)
+	afterRestore := rotate(open(t, restored))
+	require.Len(t, afterRestore, 5, "a restored server goes on with its series")
+	require.NotContains(t, afterRestore, kept[1])
 }

@@ -82,7 +82,7 @@ func TestBackupUnderLoadRestoresItsRevision(t *testing.T) {
 	}
 	goOn()
 	file := filepath.Join(s.dir, "my backup")
-	require.NoError(t, os.WriteFile(file, []byte("an earlier one, for all to read"), 0o644))
+	require.NoError(t, os.WriteFile(file, []byte("sluice-backup\nan earlier one, for all to read"), 0o644))
 	output := s.run("backup", file)
 	require.Contains(t, output, "(100%)")
 	info, err := os.Stat(file)
@@ -152,4 +152,13 @@ func TestPeriodicBackupBringsBackADamagedDatabase(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, client.Submit(t.Context(), "again", 1, ""), "the backup has the authority")
 	require.NoError(t, client.AwaitAdmission(t.Context(), "again"))
+
+	// A server that has lost its database makes an authority of its own, which a restore must not keep in silence.
+	s.Kill()
+	require.NoError(t, os.Remove(filepath.Join(s.data, "sluice.db")))
+	files, _ = filepath.Glob(filepath.Join(s.data, "backups", "sluice-*.backup"))
+	s.start()
+	require.Contains(t, s.Output(), "The database is gone")
+	s.Kill()
+	require.Contains(t, s.run("restore", files[0], "--data-dir", s.data), "move sluice.db away and restore again")
 }

@@ -20,8 +20,8 @@ import (
 	"sluice.dev/sluice/internal/pki"
 )
 
-// These are part of the stored format.
-const authorityName, rosterName = "ca", "users"
+// The names of the Secrets, which are part of the stored format.
+const AuthorityName, RosterName = "ca", "users"
 
 // Secrets keeps values that no API serves.
 type Secrets interface {
@@ -56,14 +56,14 @@ func newEntry(u User) entry {
 // Load reads the authority and the users, or makes the first. A Founder who was removed gets a successor.
 func Load(ctx context.Context, secrets Secrets) (*Roster, error) {
 	r := &Roster{secrets: secrets}
-	authority, err := secrets.LoadOrCreate(ctx, authorityName, pki.NewAuthority)
+	authority, err := secrets.LoadOrCreate(ctx, AuthorityName, pki.NewAuthority)
 	if err != nil {
 		return nil, err
 	}
 	if r.authority, err = pki.ParseAuthority(authority); err != nil {
 		return nil, err
 	}
-	r.stored, err = secrets.LoadOrCreate(ctx, rosterName, func() ([]byte, error) {
+	r.stored, err = secrets.LoadOrCreate(ctx, RosterName, func() ([]byte, error) {
 		return json.Marshal([]User{{Name: Founder, Admin: true, Added: metav1.NewTime(r.authority.Made())}})
 	})
 	if err != nil {
@@ -172,7 +172,7 @@ func (r *Roster) change(ctx context.Context, edit func(map[string]entry) error) 
 		return err
 	}
 	// A write that was given up on might still be stored, and memory would then disagree with the disk.
-	if err := r.secrets.Replace(context.WithoutCancel(ctx), rosterName, r.stored, encoded); err != nil {
+	if err := r.secrets.Replace(context.WithoutCancel(ctx), RosterName, r.stored, encoded); err != nil {
 		return fmt.Errorf("storing the users: %w", err)
 	}
 	r.stored = encoded

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"sluice.dev/sluice/internal/cli/output"
+	"sluice.dev/sluice/internal/users"
 	"sluice.dev/sluice/master"
 	"sluice.dev/sluice/storage"
 )
@@ -55,12 +57,7 @@ func newRestoreCommand() *cobra.Command {
 		if restored.Aside != "" {
 			fmt.Fprintf(out, "The former database is %s.\n", restored.Aside)
 		}
-		if restored.KeptIdentity {
-			fmt.Fprintln(out, "Its certificate authority and its users stay in force.")
-		} else {
-			fmt.Fprintln(out, "The certificate authority and the users are the backup's, because no later ones could be read.\n"+
-				"Anybody who was removed since the backup is back: see `sluice user list`.")
-		}
+		reportIdentity(out, restored)
 		return nil
 	})
 }
@@ -75,6 +72,24 @@ type checked struct {
 	Format    int64     `json:"format,omitempty"`
 	UsedBytes int64     `json:"usedBytes,omitempty"`
 	SizeBytes int64     `json:"sizeBytes,omitempty"`
+}
+
+// reportIdentity says whose kubeconfigs work after a restore.
+func reportIdentity(out io.Writer, restored storage.Restored) {
+	switch {
+	case slices.Contains(restored.Revived, users.RosterName):
+		fmt.Fprintln(out, "The users are the backup's, because no later ones could be read.\n"+
+			"Anybody who was removed since the backup is back: see `sluice user list`.")
+	case len(restored.Revived) == 0 && restored.KeptIdentity:
+		fmt.Fprintln(out, "Its certificate authority and its users stay in force.")
+	}
+	switch {
+	case slices.Contains(restored.Revived, users.AuthorityName):
+		fmt.Fprintln(out, "The certificate authority is the backup's, because no later one could be read.")
+	case slices.Contains(restored.Overruled, users.AuthorityName):
+		fmt.Fprintln(out, "The backup has another certificate authority, so no kubeconfig from its time works.\n"+
+			"To bring back that authority and its users, move sluice.db away and restore again.")
+	}
 }
 
 func newCheckCommand() *cobra.Command {

@@ -84,6 +84,13 @@ type Backup struct {
 	body     *io.SectionReader
 }
 
+// Resembles reports whether a file is empty or begins as a backup does, whatever the state of the rest.
+func Resembles(file io.ReaderAt) bool {
+	start := make([]byte, len(magic))
+	n, err := file.ReadAt(start, 0)
+	return (err == nil || errors.Is(err, io.EOF)) && string(start[:n]) == magic[:n]
+}
+
 // Verify reads a backup. Its errors complete the sentence "FILE ...", and say what to do.
 func Verify(file io.ReaderAt, size int64) (*Backup, error) {
 	const advice = "; use another backup"

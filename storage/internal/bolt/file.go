@@ -16,6 +16,8 @@ import (
 const (
 	fileName     = "sluice.db"
 	lockFileName = "sluice.lock"
+	// A database is built under one of these suffixes. A restore has its own, because a start must not overlook it.
+	newSuffix, restoringSuffix = ".new", ".restoring"
 	// mapSize is address space, not memory. Growing the mapping would wait for every reader.
 	mapSize = min(8<<30, 1<<(strconv.IntSize-2))
 )
@@ -65,17 +67,36 @@ func openForWriting(path string) (*bbolt.DB, error) {
 	return db, err
 }
 
-// openFile creates the database if it does not exist. One that exists is verified before it is opened for writing.
-func openFile(path string, options Options) (*bbolt.DB, error) {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		err := replaceFile(path, func(db *bbolt.DB) error { return createTables(db, options.FirstRevision) }, nil)
-		if err != nil {
-			return nil, fmt.Errorf("creating %s: %w", path, err)
-		}
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// createFile makes an empty database, unless that would take the place of one that was being restored.
+func createFile(path string, wasServed bool, options Options) error {
+	if exists(path + restoringSuffix) {
+		return fmt.Errorf("a restore was interrupted before it had made %s: run `sluice restore` again, or delete %s to start empty", path, path+restoringSuffix)
 	}
+	if wasServed {
+		options.Log.Error(nil, "The database is gone from a data directory that has been in use, so Sluice starts empty", "path", path)
+	}
+	err := replaceFile(path, newSuffix, func(db *bbolt.DB) error { return createTables(db, options.FirstRevision) }, nil)
+	if err != nil {
+		return fmt.Errorf("creating %s: %w", path, err)
+	}
+	return nil
+}
+
+// openFile verifies the database before it opens it for writing.
+func openFile(path string, options Options) (*bbolt.DB, error) {
 	report, err := verifyFile(path)
 	if err != nil {
 		return nil, err
+	}
+	for _, suffix := range []string{newSuffix, restoringSuffix} {
+		if os.Remove(path+suffix) == nil {
+			options.Log.Error(nil, "A restore or a defrag was interrupted, so the database is the one from before", "removed", path+suffix)
+		}
 	}
 	// A copy by hand, or a pod's fsGroup, may have opened it to others. Only its owner can close it again.
 	if err := os.Chmod(path, 0o600); err != nil && !errors.Is(err, fs.ErrPermission) {
@@ -124,8 +145,8 @@ func createTables(db *bbolt.DB, revision int64) error {
 
 // replaceFile fills a database under a temporary name and verifies it, so that a crash or a failure never
 // leaves half of one behind. beforeRename may be nil.
-func replaceFile(path string, fill func(*bbolt.DB) error, beforeRename func() error) error {
-	temporary := path + ".new"
+func replaceFile(path, suffix string, fill func(*bbolt.DB) error, beforeRename func() error) error {
+	temporary := path + suffix
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -22,9 +22,17 @@ type Offline struct {
 	path string
 }
 
-// Lock fails if a server has the directory open.
+// Lock fails if the directory has no database, or a server has it open.
 func Lock(dir string) (*Offline, error) {
-	if _, err := os.Stat(dir); err != nil {
+	if !exists(filepath.Join(dir, fileName)) {
+		return nil, fmt.Errorf("%s is no data directory: it has no %s", dir, fileName)
+	}
+	return LockOrCreate(dir)
+}
+
+// LockOrCreate is Lock for a directory that need not have a database, or exist.
+func LockOrCreate(dir string) (*Offline, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
 	lock, err := lockDirectory(dir)
@@ -50,7 +58,7 @@ func (o *Offline) Defragment() (before, after Report, err error) {
 		return before, after, err
 	}
 	defer source.Close()
-	err = replaceFile(o.path, func(db *bbolt.DB) error {
+	err = replaceFile(o.path, newSuffix, func(db *bbolt.DB) error {
 		if err := bbolt.Compact(db, source, maxBatchSize); err != nil || !before.LostMeta {
 			return err
 		}
@@ -104,7 +112,7 @@ func (o *Offline) Replace(items iter.Seq2[kv.Item, error], known int64) (revisio
 		}
 		return err
 	}
-	err = replaceFile(o.path, fill, keep)
+	err = replaceFile(o.path, restoringSuffix, fill, keep)
 	return revision, aside, err
 }
 
@@ -136,7 +144,7 @@ func load(tx *bbolt.Tx, next func() (kv.Item, error, bool)) (revision int64, mor
 type Remains struct {
 	// Revision is the highest that was found, or 0.
 	Revision int64
-	// Items is empty unless the index and the log agree on every key that was asked for.
+	// Items has each key that was asked for, and on whose newest record the index and the log agree.
 	Items []kv.Item
 }
 
@@ -171,14 +179,8 @@ func (o *Offline) Salvage(wanted func(key string) bool) (remains Remains, err er
 			}
 		}
 	})
-	if len(heads) != len(newest) {
-		return remains, nil
-	}
 	for key, r := range newest {
-		if heads[key].revision != r.revision {
-			return Remains{Revision: remains.Revision}, nil
-		}
-		if r.value = bytes.Clone(r.value); !r.isDeletion() {
+		if r.value = bytes.Clone(r.value); heads[key].revision == r.revision && !r.isDeletion() {
 			remains.Items = append(remains.Items, r.item())
 		}
 	}

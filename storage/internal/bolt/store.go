@@ -73,11 +73,17 @@ func Open(dir string, options Options) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
+	path, wasServed := filepath.Join(dir, fileName), exists(filepath.Join(dir, lockFileName))
 	lock, err := lockDirectory(dir)
 	if err != nil {
 		return nil, err
 	}
-	db, err := openFile(filepath.Join(dir, fileName), options)
+	if !exists(path) {
+		if err := createFile(path, wasServed, options); err != nil {
+			return nil, errors.Join(err, lock.Close())
+		}
+	}
+	db, err := openFile(path, options)
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
