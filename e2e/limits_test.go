@@ -61,7 +61,9 @@ func TestLimits(t *testing.T) {
 	}
 	requesting := func(requests string) string { return with(`{"name":"c","resources":{"requests":{` + requests + `}}}`) }
 	aliases := "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 10000) + "]"
+	asQuota := `{"apiVersion":"v1","kind":"ResourceQuota","spec":{"hard":{"cpu":"1e-999999999"}}}`
 	const (
+		review, otherKind   = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "^400 .*another apiVersion or kind"
 		post, patch, stored = http.MethodPost, http.MethodPatch, workloadsRoute + "/w"
 		cpu, exponent       = "/spec/podSets/0/template/spec/containers/0/resources/requests/cpu", "^422 .*must have an exponent"
 	)
@@ -84,8 +86,17 @@ func TestLimits(t *testing.T) {
 		{"exponent under a repeated key", post, workloadsRoute, "json", requesting(`"cpu":"1e-999999999","cpu":"1"`), exponent},
 		{"exponent in a patch", patch, stored, "json-patch+json", `[{"op":"replace","path":"` + cpu + `","value":"1e-999999999"}]`, exponent},
 		{"exponent in a quota", post, "/api/v1/namespaces/default/resourcequotas", "yaml", "{metadata: {name: x}, spec: {hard: {cpu: '1e-999999999'}}}", exponent},
+		{"YAML in capitals", post, workloadsRoute, "YAML", aliases, "^413 .*aliases"},
+		{"exponent in another kind", post, review, "json", asQuota, otherKind},
+		{"exponent in another kind, YAML", post, review, "yaml", "---\n" + asQuota, otherKind},
+		{"exponent in a patch of the kind", patch, stored, "merge-patch+json", strings.TrimSuffix(asQuota, "}") + `,"KIND":"Workload"}`, otherKind},
+		{"exponent after a patch of the kind", patch, stored, "json-patch+json", `[{"op":"add","path":"/spec/hard","value":{"cpu":"1e-999999999"}},` +
+			`{"op":"add","path":"x/apiVersion","value":"v1"},{"op":"add","path":"x/kind","value":"ResourceQuota"}]`, otherKind},
+		{"exponent in a patch of the whole", patch, stored, "json-patch+json", `[{"op":"replace","path":"","value":` + asQuota + `}]`, otherKind},
+		{"protobuf of another kind", post, review, "vnd.kubernetes.protobuf", "k8s\x00\n\x13\n\x02v1\x12\rResourceQuota", otherKind},
+		{"text like an exponent in a review", post, review, "json", `{"kind":"SelfSubjectRulesReview","spec":{"namespace":"e12345"}}`, "^201 "},
 		{"digits", post, workloadsRoute, "json", requesting(`"cpu":"` + strings.Repeat("9", 1<<20) + `"`), "^422 .*at most 128 characters"},
-		{"protobuf", post, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", "vnd.kubernetes.protobuf", "k8s\x00" + strings.Repeat("\n\x00", 1e6), "^413 "},
+		{"protobuf", post, review, "vnd.kubernetes.protobuf", "k8s\x00" + strings.Repeat("\n\x00", 1e6), "^413 "},
 		{"text like an exponent", post, workloadsRoute, "json", with(`{"name":"c","args":["1e999999999"]}`), "^201 "},
 	} {
 		start := time.Now()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/klog/v2"
 
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/storage"
 )
 
@@ -60,6 +61,9 @@ func (b *byteSize) String() string {
 }
 
 func (b *byteSize) Set(text string) error {
+	if problem := limits.QuantityProblem(text); problem != "" {
+		return errors.New(problem)
+	}
 	quantity, err := resource.ParseQuantity(text)
 	if err != nil || quantity.AsApproximateFloat64() > 1<<62 {
 		return errors.New("want a size such as 512Mi or 2Gi")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -46,7 +47,7 @@ func NewRecord(w *kueue.Workload) *Record {
 func RecordOn(object metav1.Object) *Record {
 	text, found := object.GetAnnotations()[RecordAnnotation]
 	record := new(Record)
-	if !found || json.Unmarshal([]byte(text), record) != nil || record.UID != object.GetUID() {
+	if !found || limits.Unmarshal([]byte(text), record) != nil || record.UID != object.GetUID() {
 		return nil
 	}
 	return record

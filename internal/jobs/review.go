@@ -14,9 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -50,10 +50,10 @@ func (h *Webhooks) answer(ctx context.Context, name string, request *admissionv1
 			continue
 		}
 		r := review{adapter: adapter, namespace: request.Namespace, subresource: request.SubResource, user: request.UserInfo, object: adapter.New()}
-		err := utiljson.Unmarshal(request.Object.Raw, r.object)
+		err := limits.Unmarshal(request.Object.Raw, r.object)
 		if request.Operation == admissionv1.Update {
 			r.old = adapter.New()
-			err = errors.Join(err, utiljson.Unmarshal(request.OldObject.Raw, r.old))
+			err = errors.Join(err, limits.Unmarshal(request.OldObject.Raw, r.old))
 		}
 		if err != nil {
 			return nil, apierrors.NewBadRequest(fmt.Sprintf("decoding the %s: %v", adapter.Kind().Kind, err))

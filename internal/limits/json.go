@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -29,7 +30,21 @@ func CheckJSON(text []byte, into reflect.Type) error {
 	return nil
 }
 
-// scan is the one pass that every request pays for. It also tells whether any text could be a harmful quantity.
+// Unmarshal decodes JSON from a stranger into a pointer to a struct, if it passes CheckJSON.
+func Unmarshal(text []byte, into any) error {
+	if err := CheckJSON(text, reflect.TypeOf(into).Elem()); err != nil {
+		return err
+	}
+	return utiljson.Unmarshal(text, into)
+}
+
+// IsSuspect reports whether a document has text that would be a harmful quantity, in a type that takes it for one.
+func IsSuspect(text []byte) bool {
+	suspect, _ := scan(text)
+	return suspect
+}
+
+// scan is the pass that every request pays for. It also tells whether any text could be a harmful quantity.
 func scan(text []byte) (suspect bool, err error) {
 	depth, values := 0, 0
 	for i := 0; i < len(text); i++ {

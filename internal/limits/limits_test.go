@@ -13,6 +13,14 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
+func checkYAML(text []byte, into reflect.Type) error {
+	converted, err := YAMLToJSON(text)
+	if err != nil {
+		return err
+	}
+	return CheckJSON(converted, into)
+}
+
 func TestChecks(t *testing.T) {
 	nested := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
 	laughs := "a0: &a0 [x, x]"
@@ -42,14 +50,14 @@ func TestChecks(t *testing.T) {
 		{CheckJSONPatch, `[{"op": "move", "from": "/nodeSelector", "path": "/overhead"}]`, "its own type"},
 		{CheckJSONPatch, `[null, {"op": "add"}]`, ""},
 
-		{CheckYAML, "overhead: &a {cpu: 1}\nresources: {limits: *a}", ""},
-		{CheckYAML, "nodeName: &a '1e-999999999'\noverhead: {cpu: *a}", "overhead[cpu]"},
-		{CheckYAML, nested(Depth), ""},
-		{CheckYAML, nested(Depth + 1), "nested too deeply"},
-		{CheckYAML, "&a [*a]", "nested too deeply"},
-		{CheckYAML, laughs, "aliases"},
-		{CheckYAML, "a: [", "yaml: line"},
-		{CheckYAML, "", ""},
+		{checkYAML, "overhead: &a {cpu: 1}\nresources: {limits: *a}", ""},
+		{checkYAML, "nodeName: &a '1e-999999999'\noverhead: {cpu: *a}", "overhead[cpu]"},
+		{checkYAML, nested(Depth), ""},
+		{checkYAML, nested(Depth + 1), "nested too deeply"},
+		{checkYAML, "&a [*a]", "nested too deeply"},
+		{checkYAML, laughs, "aliases"},
+		{checkYAML, "a: [", "yaml: line"},
+		{checkYAML, "", ""},
 	} {
 		name := c.text[:min(len(c.text), 100)]
 		if err := c.check([]byte(c.text), reflect.TypeFor[corev1.PodSpec]()); c.want == "" {
@@ -65,7 +73,7 @@ func FuzzCheckJSON(f *testing.F) {
 	f.Add(`{"overhead": {"cpu": "1e100", "a": 1e10, "b": "-.5E-99"}, "volumes": [{"name": "\"\\", "emptyDir": {"sizeLimit": "1e1"}}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		into := reflect.TypeFor[corev1.PodSpec]()
-		_, _ = CheckJSONPatch([]byte(text), into), CheckYAML([]byte(text), into)
+		_, _ = CheckJSONPatch([]byte(text), into), checkYAML([]byte(text), into)
 		var pod corev1.PodSpec
 		if CheckJSON([]byte(text), into) != nil || !json.Valid([]byte(text)) || utiljson.Unmarshal([]byte(text), &pod) != nil {
 			return

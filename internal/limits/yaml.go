@@ -3,7 +3,6 @@ package limits
 import (
 	"bytes"
 	"fmt"
-	"reflect"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
@@ -16,28 +15,28 @@ const (
 	marksPerValue = 3
 )
 
-// CheckYAML is CheckJSON for the YAML of a request.
-func CheckYAML(text []byte, into reflect.Type) error {
+// YAMLToJSON converts the YAML of a request, unless that would take too much time or memory.
+func YAMLToJSON(text []byte) ([]byte, error) {
 	// The parser takes 200 bytes for each value before anything could count them.
 	marks := 0
 	for _, mark := range []string{"\n", "- ", ":", "?", ",", "[", "{", "-\r", "-\t"} {
 		marks += bytes.Count(text, []byte(mark))
 	}
 	if marks > marksPerValue*Values {
-		return errTooManyValues
+		return nil, errTooManyValues
 	}
 	var document yamlv3.Node
 	if err := yamlv3.Unmarshal(text, &document); err != nil {
-		return SyntaxError{err}
+		return nil, SyntaxError{err}
 	}
 	if err := CheckAliases(&document); err != nil {
-		return err
+		return nil, err
 	}
 	converted, err := yaml.YAMLToJSON(text)
 	if err != nil {
-		return SyntaxError{err}
+		return nil, SyntaxError{err}
 	}
-	return CheckJSON(converted, into)
+	return converted, nil
 }
 
 // SyntaxError is for a document that could not be checked.
