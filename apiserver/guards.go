@@ -25,12 +25,11 @@ func setLimits(config *server.Config) {
 func (s *Server) guard(api http.Handler, config *server.Config, resources map[schema.GroupResource]*registry.Resource) http.Handler {
 	serializer := withoutProtobuf{s.codecs}
 	api = precheck.Filter{Next: api, Resources: resources, Scheme: s.scheme, Serializer: serializer}
-	api = precheck.Bounds{Next: api, Resources: resources, Scheme: s.scheme, Serializer: serializer}
-	api = inflight.New(api, config.LongRunningFunc, serializer)
 	if s.authenticator != nil {
-		api = s.authenticator.EndOnRemoval(api, config.LongRunningFunc)
+		api = s.authenticator.EndOnRemoval(api)
 	}
-	return api
+	api = precheck.Bounds{Next: api, Resources: resources, Scheme: s.scheme, Serializer: serializer}
+	return inflight.New(api, config.LongRunningFunc, serializer)
 }
 
 // ownAdmission is the plugins that hold in both modes. They come first, so that nothing is charged for what they refuse.

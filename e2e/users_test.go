@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
 	"io/fs"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -136,6 +138,39 @@ func TestMemberRunsWorkAndCannotAdmitIt(t *testing.T) {
 	assert.Regexp(t, `workloadpriorityclasses.kueue.x-k8s.io +\[\] +\[high\] +\[use\]`, ada.Kubectl("auth", "can-i", "--list"))
 	assert.Contains(t, ada.Refused("", "get", "--raw=/metrics", "--as=admin"), "impersonate")
 	assert.Contains(t, ada.userRefused("list"), "only administrators")
+}
+
+func TestRemovedUserCannotFinishARequest(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	leaving := newVisitor(t, s.addUser("leaving", "--admin").Config)
+	body, sender := io.Pipe()
+	// The server says "continue" when it has let the request in, and begins to read the body.
+	letIn := make(chan struct{})
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(letIn) }})
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.Config.Host+"/users", body)
+	require.NoError(t, err)
+	request.Header.Set("Expect", "100-continue")
+	answer := make(chan string, 1)
+	go func() {
+		response, err := leaving.client.Do(request)
+		if err != nil {
+			answer <- err.Error()
+			return
+		}
+		defer response.Body.Close()
+		answer <- response.Status
+	}()
+	select {
+	case <-letIn:
+	case early := <-answer:
+		t.Fatal(early)
+	}
+	s.user("remove", "leaving")
+	_, err = io.WriteString(sender, `{"name":"back","admin":true}`)
+	require.NoError(t, errors.Join(err, sender.Close()))
+	assert.Equal(t, "401 Unauthorized", <-answer)
+	assert.NotContains(t, s.user("list"), "back")
 }
 
 func TestUsersComeAndGo(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	x509request "k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"sluice.dev/sluice/internal/users"
 )
@@ -86,10 +85,11 @@ func (a *Authenticator) verify(r *http.Request) (user.Info, error) {
 	return response.User, nil
 }
 
-// EndOnRemoval ends a watch or a download when the holder of its certificate is removed, whomever they impersonate.
-func (a *Authenticator) EndOnRemoval(next http.Handler, isLongRunning request.LongRunningRequestCheck) http.Handler {
+// EndOnRemoval ends a request when the holder of its certificate is removed, whomever they impersonate. A client can
+// hold a request open and send its body later, so this comes after the body has been read.
+func (a *Authenticator) EndOnRemoval(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
-		if info, _ := request.RequestInfoFrom(r.Context()); !hasCertificate(r) || !isLongRunning(r, info) {
+		if !hasCertificate(r) {
 			next.ServeHTTP(response, r)
 			return
 		}

@@ -19,13 +19,18 @@ import (
 
 const onlyReports = "a member may only report that their work is ready, finished or stopped"
 
-// claimsPriority reports whether a write needs a class to justify it. What an administrator has set may stay, or be given up.
+// claimsPriority reports whether a write needs a class to justify it. What an administrator has set may be given up,
+// or stay for the work that it was meant for.
 func claimsPriority(w, old *kueue.Workload) bool {
 	priority, before := ptr.Deref(w.Spec.Priority, 0), ptr.Deref(old.Spec.Priority, 0)
 	if priority == before && ptr.Equal(w.Spec.PriorityClassRef, old.Spec.PriorityClassRef) {
-		return false
+		return priority > 0 && asksForOther(w, old)
 	}
 	return w.Spec.PriorityClassRef != nil || priority != 0 || before < 0
+}
+
+func asksForOther(w, old *kueue.Workload) bool {
+	return w.Spec.QueueName != old.Spec.QueueName || !equality.Semantic.DeepEqual(w.Spec.PodSets, old.Spec.PodSets)
 }
 
 // checkSpec closes what validation leaves open, as it trusts the writer.
@@ -37,7 +42,7 @@ func checkSpec(w, old *kueue.Workload) field.ErrorList {
 	}
 	// Only an eviction resets the checks, so an approval would carry over to whatever is asked for after a release.
 	approved := slices.ContainsFunc(old.Status.AdmissionChecks, func(check kueue.AdmissionCheckState) bool { return check.State == kueue.CheckStateReady })
-	if approved && (moved || !equality.Semantic.DeepEqual(w.Spec.PodSets, old.Spec.PodSets)) {
+	if approved && asksForOther(w, old) {
 		return field.ErrorList{field.Forbidden(path, "a member may not change queueName or podSets while an admission check is Ready")}
 	}
 	return nil

@@ -75,6 +75,10 @@ func TestSpecThatAMemberMayWrite(t *testing.T) {
 		{"", "priority: -1"}:           true,
 		{"priority: -5", ""}:           true,
 		{"priority: 5, priorityClassRef: {name: a}", "priority: 6, priorityClassRef: {name: a}"}: true,
+		{"priority: 5", "priority: 5, queueName: other"}:                                         true,
+		{"priority: 5", "priority: 5, podSets: [{name: main, count: 100}]"}:                      true,
+		{"priority: 5", "queueName: other"}:                                                      false,
+		{"priority: -5", "priority: -5, queueName: other"}:                                       false,
 		{"priority: 0", "priority: 0, priorityClassRef: {name: a}"}:                              true,
 	} {
 		assert.Equal(t, claims, claimsPriority(spec(change[1]), spec(change[0])), "%q", change)
