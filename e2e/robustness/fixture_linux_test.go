@@ -33,7 +33,12 @@ func TestFixturesOpenWhole(t *testing.T) {
 		require.NoError(t, json.Unmarshal(readCompressed(t, filepath.Join(fixture, "objects.json.gz")), &want))
 		s := newServer(t)
 		require.NoError(t, os.WriteFile(filepath.Join(s.data, "sluice.db"), readCompressed(t, filepath.Join(fixture, "sluice.db.gz")), 0o600))
-		for _, command := range [][]string{{"db", "check"}, {"restore", filepath.Join(fixture, "backup")}} {
+		commands := [][]string{{"db", "check"}}
+		// The first releases took no backups.
+		if filepath.Base(fixture) != "format-1-before-users" {
+			commands = append(commands, []string{"restore", filepath.Join(fixture, "backup")})
+		}
+		for _, command := range commands {
 			revision := revisionIn(t, s.run(append(command, "--data-dir", s.data)...))
 			s.start()
 			got := s.objectsAt(revision)
