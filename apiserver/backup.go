@@ -67,7 +67,10 @@ func (b backups) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 		responsewriters.ErrorNegotiated(err, b.serializer, schema.GroupVersion{}, response, r)
 		return
 	}
-	_ = http.NewResponseController(response).SetWriteDeadline(time.Now().Add(backupTimeout)) // Without a watch, the request has a shorter one.
+	// Any other request has a shorter timeout, after which its connection must not be touched.
+	if info, _ := request.RequestInfoFrom(r.Context()); info.Verb == "watch" {
+		_ = http.NewResponseController(response).SetWriteDeadline(time.Now().Add(backupTimeout)) // It fails only if the client has gone.
+	}
 	response.Header().Set("Content-Type", "application/octet-stream")
 	response.Header().Set("Content-Length", strconv.Itoa(content.Len()))
 	size, err := content.WriteTo(response)
