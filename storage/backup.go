@@ -97,6 +97,9 @@ func verifyBackup(file *os.File, name string) (*backup.Backup, error) {
 	if err != nil {
 		return nil, err
 	}
+	if info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory, and not a backup; name a data directory with --data-dir", name)
+	}
 	b, err := backup.Verify(file, info.Size())
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", name, err)
@@ -107,6 +110,9 @@ func verifyBackup(file *os.File, name string) (*backup.Backup, error) {
 // checkReplaceable keeps a slip of the hand from putting a backup in the place of the database, or of a
 // kubeconfig. The rename would also replace a device or a link itself, and not write to it.
 func checkReplaceable(path string) error {
+	if path == "" {
+		return errors.New("the name of the backup is empty")
+	}
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

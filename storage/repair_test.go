@@ -287,6 +287,8 @@ func TestRepairLeavesAnotherDirectoryAlone(t *testing.T) {
 	require.ErrorContains(t, err, dir+" is no data directory")
 	_, _, err = Defragment(dir)
 	require.ErrorContains(t, err, dir+" is no data directory")
+	_, err = CheckBackup(dir)
+	require.ErrorContains(t, err, "--data-dir")
 	require.NoError(t, os.Remove(dir), "it is still empty")
 }
 
@@ -296,7 +298,7 @@ func TestBackupReplacesOnlyABackup(t *testing.T) {
 	earlier := save(t, s)
 	require.NoError(t, os.Symlink(earlier, link))
 	write := func(out io.Writer) error { return s.Backup(t.Context(), out) }
-	for path, want := range map[string]string{filepath.Join(dir, "sluice.db"): "is not a backup", link: "not a regular file", dir: "not a regular file"} {
+	for path, want := range map[string]string{filepath.Join(dir, "sluice.db"): "is not a backup", link: "not a regular file", dir: "not a regular file", "": "is empty"} {
 		_, err := SaveBackup(path, write)
 		require.ErrorContains(t, err, want)
 	}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -125,10 +126,15 @@ func (a addition) writeKubeconfig(reply []byte, address string, out io.Writer) e
 	return err
 }
 
+func isPortOrEmpty(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return text == "" || err == nil && port > 0
+}
+
 // checkAddress looks at the certificate on the administrator's own connection: the address may not be reachable from here.
 func (s *server) checkAddress(ctx context.Context, address string) error {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" {
+	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || parsed.RawQuery != "" || !isPortOrEmpty(parsed.Port()) {
 		return fmt.Errorf("%q is not a URL such as https://gpu-box.example.com:10351", address)
 	}
 	client, err := rest.HTTPClientFor(s.config)
