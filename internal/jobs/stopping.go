@@ -74,20 +74,14 @@ func (s situation) forget() plan {
 	return editing(edits)
 }
 
-// release gives the quota of an evicted Workload back. The workload controller requeues those that were not preempted.
+// release gives the quota of an evicted Workload back.
 func (s situation) release() plan {
 	evicted := workload.ConditionIf(s.w, kueue.WorkloadEvicted, metav1.ConditionTrue)
 	if evicted == nil {
 		return plan{}
 	}
-	w, requeued := workload.Edit(s.w), metav1.ConditionFalse
-	if evicted.Reason == kueue.WorkloadEvictedByPreemption || evicted.Reason == kueue.WorkloadEvictedDueToNodeFailures {
-		requeued = metav1.ConditionTrue
-	}
-	w.Status.Admission = nil
-	s.set(w, kueue.WorkloadRequeued, requeued, evicted.Reason, evicted.Message)
-	s.set(w, kueue.WorkloadQuotaReserved, metav1.ConditionFalse, "Pending", evicted.Message)
-	workload.SyncAdmitted(w, s.now)
+	w := workload.Edit(s.w)
+	workload.Release(w, s.now, evicted.Reason, evicted.Message)
 	s.reportTo(w)
 	return newStatus(w)
 }

@@ -51,6 +51,24 @@ func Evict(w *kueue.Workload, now time.Time, eviction Eviction) {
 	w.Status.SchedulingStats = &kueue.SchedulingStats{Evictions: counts}
 }
 
+// Release is the owner's answer to an eviction for that reason, on a Workload from Edit. One that was preempted
+// waits again at once, and the workload controller requeues the others.
+func Release(w *kueue.Workload, now time.Time, reason, message string) {
+	requeued := metav1.ConditionFalse
+	if reason == kueue.WorkloadEvictedByPreemption || reason == kueue.WorkloadEvictedDueToNodeFailures {
+		requeued = metav1.ConditionTrue
+	}
+	SetCondition(w, now, metav1.Condition{Type: kueue.WorkloadRequeued, Status: requeued, Reason: reason, Message: message})
+	Unreserve(w, now, message)
+}
+
+// Unreserve gives the quota of a Workload from Edit back.
+func Unreserve(w *kueue.Workload, now time.Time, message string) {
+	w.Status.Admission = nil
+	SetCondition(w, now, metav1.Condition{Type: kueue.WorkloadQuotaReserved, Status: metav1.ConditionFalse, Reason: "Pending", Message: message})
+	SyncAdmitted(w, now)
+}
+
 // EvictedBy returns the Evicted condition if it is true for that reason, or else nil.
 func EvictedBy(w *kueue.Workload, reason string) *metav1.Condition {
 	if c := ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue); c != nil && c.Reason == reason {
