@@ -22,6 +22,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/quota"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
+	"sluice.dev/sluice/controllers/internal/run"
 	"sluice.dev/sluice/controllers/internal/workload"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
@@ -68,6 +69,7 @@ func table() []controller {
 		{"namespace", namespace.Start, ownNamespaces},
 		{"resourceflavor", resourceflavor.Start, nothing},
 		{"resourcequota", quota.StartNamespaced, nothing},
+		{"run", run.Start, nothing},
 		{"workload", workload.Start, nothing},
 		{"workloadpriorityclass", priorityclass.Start, nothing},
 	}
