@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"reflect"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -26,6 +27,7 @@ import (
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/metrics"
+	"sluice.dev/sluice/internal/runs"
 	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/scheduler"
@@ -72,6 +74,7 @@ func (m *Master) standaloneParts() []part {
 		{"metrics", m.registerMetrics},
 		{"API server", m.runAPIServer},
 		{"manifests", m.applyManifests},
+		{"local queue", m.makeLocalQueue},
 		{"leader", m.runLeader},
 		{"backups", m.runBackups},
 	}
@@ -149,6 +152,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
 		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"), installQuotas: m.leader.installQuotas,
+		port: strconv.Itoa(int(m.address.Port())),
 	}
 	if m.host != nil {
 		term.enforced = m.enforcement(term)
@@ -195,6 +199,7 @@ type term struct {
 	controllers []string
 	rateLimiter config.RateLimiter
 	settings    *config.Settings
+	port        string
 
 	plugins      []string
 	extraPlugins []plugin.Registration
@@ -270,7 +275,11 @@ func (t *term) runScheduler(context.Context) (runFunc, error) {
 		Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Attempted: t.metrics.Attempted,
 		Plugins: t.plugins, ExtraPlugins: t.extraPlugins, Quotas: t.quotas, Host: t.host,
 	})
-	return t.scheduler.Run, t.scheduler.Err()
+	return func(ctx context.Context) error {
+		// Commands of `sluice run` correct their Workloads through the API, so this must not hold up the term.
+		runs.AwaitReturn(ctx, t.cache, t.port)
+		return t.scheduler.Run(ctx)
+	}, t.scheduler.Err()
 }
 
 func (t *term) runControllers(context.Context) (runFunc, error) {

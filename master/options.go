@@ -33,6 +33,8 @@ type Options struct {
 	TLSSANs []string
 	// Manifests names files and folders to apply at start.
 	Manifests []string
+	// LocalQueue has a standalone server make a default queue of its machine's CPUs, memory and GPUs.
+	LocalQueue bool
 	// Controllers takes "*", "name" and "-name".
 	Controllers []string
 	// Plugins takes "*", "name" and "-name".
@@ -98,6 +100,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.SecurePort, "secure-port", o.SecurePort, "Port to serve HTTPS on; 0 for any free one.")
 	flags.StringSliceVar(&o.TLSSANs, "tls-san", o.TLSSANs, "Further host `NAME` or IP address that clients reach a standalone server by. May be repeated.")
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
+	flags.BoolVar(&o.LocalQueue, "local-queue", o.LocalQueue, "Make a default queue of this machine's CPUs, memory and GPUs, for 'sluice run'. Edits to it are kept.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
 	flags.StringSliceVar(&o.Plugins, "plugins", o.Plugins,
@@ -117,6 +120,7 @@ type Config struct {
 	tlsSANs     []string
 	manifests   []manifests.Manifest
 	wantsFiles  bool
+	localQueue  bool
 	controllers []string
 	settings    *config.Settings
 	rateLimiter config.RateLimiter
@@ -137,12 +141,15 @@ func (o *Options) Config() (_ *Config, err error) {
 	if o.DataDir == "" {
 		return nil, errors.New("--data-dir is empty, and there is no home directory to default to")
 	}
-	c := &Config{wantsFiles: len(o.Manifests) > 0}
+	c := &Config{wantsFiles: len(o.Manifests) > 0, localQueue: o.LocalQueue}
 	if c.dataDir, err = filepath.Abs(o.DataDir); err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
 	if c.host, err = o.Host.config(); err != nil {
 		return nil, err
+	}
+	if c.localQueue && c.host != nil {
+		return nil, errors.New("--local-queue is for a standalone server; for queues that match a cluster's Nodes, see 'sluice init'")
 	}
 	if c.storage, err = o.Storage.complete(c.dataDir, c.host != nil); err != nil {
 		return nil, err
