@@ -16,6 +16,7 @@ import (
 	"sluice.dev/sluice/internal/cli/initialize"
 	"sluice.dev/sluice/internal/cli/migrate"
 	"sluice.dev/sluice/internal/cli/output"
+	"sluice.dev/sluice/internal/cli/run"
 	"sluice.dev/sluice/internal/cli/status"
 	"sluice.dev/sluice/internal/cli/uninstall"
 	"sluice.dev/sluice/internal/cli/user"
@@ -66,6 +67,7 @@ func newRoot(name programName) *cobra.Command {
 		}
 	}
 	group("Work with queues",
+		run.NewCommand(),
 		status.NewCommand(),
 		status.NewListCommand(),
 		cancel.NewCommand(),

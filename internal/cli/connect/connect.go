@@ -149,6 +149,9 @@ func (s *Server) makeClients() (err error) {
 
 var errNoServer = errors.New("no server is named")
 
+// IsNoServer reports that Connect has found no kubeconfig, or one without a server.
+func IsNoServer(err error) bool { return errors.Is(err, errNoServer) }
+
 func (f *Flags) namedFile() string {
 	return cmp.Or(*f.kubectl.KubeConfig, os.Getenv(clientcmd.RecommendedConfigPathEnvVar))
 }
