@@ -62,9 +62,17 @@ func TestLargeBacklogKeepsItsOrder(t *testing.T) {
 }
 
 func BenchmarkFinishAndAdmit(b *testing.B) {
-	for _, backlog := range []int{100, 100_000} {
-		b.Run(fmt.Sprint("backlog=", backlog), func(b *testing.B) {
+	// No flavor uses node fit, so its plugins should cost nothing.
+	for _, c := range []struct {
+		backlog int
+		plugins bool
+	}{{100, false}, {100, true}, {100_000, true}} {
+		b.Run(fmt.Sprint("backlog=", c.backlog, "/plugins=", c.plugins), func(b *testing.B) {
 			w := newWorld(config.Default())
+			if !c.plugins {
+				w.plugins = nil
+				w.restart()
+			}
 			w.put(&kueue.ResourceFlavor{ObjectMeta: metav1.ObjectMeta{Name: "f"}})
 			w.put(&kueue.ClusterQueue{ObjectMeta: metav1.ObjectMeta{Name: "q"}, Spec: kueue.ClusterQueueSpec{
 				ResourceGroups: parseQuotas([]string{"f:pods=1"}), NamespaceSelector: &metav1.LabelSelector{},
@@ -82,7 +90,7 @@ func BenchmarkFinishAndAdmit(b *testing.B) {
 				w.commit(admission)
 				return admission.Workload
 			}
-			for running := step(backlog); b.Loop(); running = step(1) {
+			for running := step(c.backlog); b.Loop(); running = step(1) {
 				w.delete(running)
 			}
 		})
