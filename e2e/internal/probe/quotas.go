@@ -81,6 +81,7 @@ func LoadQuotas(ctx context.Context, config *rest.Config, size QuotaLoad, sluice
 		return figures, err
 	}
 	for _, step := range []func() error{
+		func() error { return quotas.AwaitServed(ctx, l.quotas) },
 		func() error { return l.enforce(ctx, tenant) },
 		func() error { return l.grow(ctx, fewNamespaces, 0) },
 		func() error { return l.decisions(ctx, &figures.Few) },

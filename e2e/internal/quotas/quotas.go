@@ -2,16 +2,19 @@
 package quotas
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
 	quotamath "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/rest"
@@ -37,6 +40,16 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return gentype.NewClientWithList("clusterresourcequotas", client, runtime.NewParameterCodec(scheme), metav1.NamespaceNone,
 		func() *quotav1.ClusterResourceQuota { return new(quotav1.ClusterResourceQuota) },
 		func() *quotav1.ClusterResourceQuotaList { return new(quotav1.ClusterResourceQuotaList) }), nil
+}
+
+// AwaitServed waits until a host passes the group on, which can be later than it does Kueue's.
+func AwaitServed(ctx context.Context, client *Client) (err error) {
+	// The last error says more than that the time is up.
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 2*time.Minute, true, func(context.Context) (bool, error) {
+		_, err = client.List(ctx, metav1.ListOptions{Limit: 1})
+		return err == nil, nil
+	})
+	return err
 }
 
 // TeamLabel is on the namespaces of a quota that OfTeam returns.
