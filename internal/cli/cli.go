@@ -41,7 +41,11 @@ func Main() int {
 	}
 	root := newRoot(name)
 	root.SetArgs(args)
-	code, err := exit.Of(root.Execute())
+	command, err := root.ExecuteC()
+	if command == root {
+		err = pointToHelp(root, err)
+	}
+	code, err := exit.Of(err)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", output.SafeLines(name.in(strings.TrimSpace(err.Error()))))
 	}

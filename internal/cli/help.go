@@ -38,7 +38,7 @@ func addHelp(root *cobra.Command, name programName) {
 	root.SetHelpFunc(printHelp)
 	root.SetFlagErrorFunc(pointToHelp)
 	walk(root, func(command *cobra.Command) {
-		command.Long, command.Example = name.in(command.Long), name.in(command.Example)
+		command.Long, command.Example = name.in(strings.ReplaceAll(command.Long, "\t", "  ")), name.in(command.Example)
 		command.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage = name.in(flag.Usage) })
 		// Cobra checks the arguments only of the root, and of a command that runs. A mistyped subcommand would succeed.
 		if command != root && command.HasSubCommands() && !command.Runnable() {
@@ -62,7 +62,7 @@ func walk(command *cobra.Command, visit func(*cobra.Command)) {
 }
 
 func pointToHelp(command *cobra.Command, err error) error {
-	if err == nil || strings.Contains(err.Error(), "--help") {
+	if err == nil || strings.Contains(err.Error(), "--help") || strings.Contains(err.Error(), "Did you mean") {
 		return err
 	}
 	return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
@@ -71,9 +71,13 @@ func pointToHelp(command *cobra.Command, err error) error {
 func printHelp(command *cobra.Command, _ []string) {
 	t := output.NewTerminal(command.OutOrStdout())
 	t.Width = helpWidth()
-	for line := range strings.Lines(strings.ReplaceAll(cmp.Or(strings.TrimSpace(command.Long), command.Short), "\t", "  ")) {
-		text := strings.TrimLeft(line, " ")
-		t.Wrap(line[:len(line)-len(text)], output.Plain(strings.TrimSpace(text)))
+	for line := range strings.SplitSeq(cmp.Or(strings.TrimSpace(command.Long), command.Short), "\n") {
+		// What is indented is a table, or a command to copy.
+		if strings.HasPrefix(line, " ") {
+			t.Printf("%s\n", line)
+		} else {
+			t.Wrap("", output.Plain(line))
+		}
 	}
 	if command.IsAdditionalHelpTopicCommand() {
 		fmt.Fprintf(command.OutOrStdout(), "\n%s", connect.Usage(helpWidth()))

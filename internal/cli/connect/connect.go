@@ -114,7 +114,7 @@ func (f *Flags) Connect(command *cobra.Command) (*Server, error) {
 	}
 	config, loader, err := f.load()
 	// No server stands in for one that the caller has named.
-	if errors.Is(err, errNoServer) && s.local != "" && cmp.Or(f.namedFile(), *f.kubectl.ClusterName, *f.kubectl.Context) == "" {
+	if errors.Is(err, errNoServer) && s.local != "" && cmp.Or(f.namedFile(), *f.kubectl.ClusterName) == "" {
 		*f.kubectl.KubeConfig = s.local
 		config, loader, err = f.load()
 	}
@@ -170,6 +170,9 @@ func (f *Flags) load() (*rest.Config, clientcmd.ClientConfig, error) {
 	if err == nil && (config.Host != clientcmd.ClusterDefaults.Server || *f.kubectl.APIServer != "" || slices.Contains(servers(&raw), config.Host)) {
 		*f.kubectl.Context = cmp.Or(*f.kubectl.Context, raw.CurrentContext)
 		return config, loader, nil
+	}
+	if context := cmp.Or(*f.kubectl.Context, raw.CurrentContext); context != "" {
+		return nil, nil, fmt.Errorf("the kubeconfig's context %q leads to no server; see 'kubectl config view'", context)
 	}
 	advice := "pass --kubeconfig, set KUBECONFIG, or start one here with 'sluice serve'"
 	if named := f.namedFile(); named != "" {

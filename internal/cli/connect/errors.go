@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/url"
 	"slices"
@@ -43,12 +44,18 @@ func (s *Server) Explain(err error) error {
 			return say(instead(request, "%s is not the server that this kubeconfig was made for: %v", host, request.Err),
 				"Ask its administrator for a new kubeconfig.", s.localHint())
 		}
-		if _, ok := errors.AsType[*net.OpError](err); ok || request.Timeout() {
+		if network, ok := errors.AsType[*net.OpError](err); ok || request.Timeout() || errors.Is(err, io.EOF) {
+			cause := request.Err
+			if ok {
+				cause = network.Err
+			}
 			advice := "Check that it runs, and that your kubeconfig names the server that you mean."
-			if s.isLocal() {
+			if s.isLocal() && !request.Timeout() {
 				advice = "Start it with 'sluice serve'."
 			}
-			return say(instead(request, "cannot reach %s: %v", host, request.Err), advice, s.localHint())
+			// client-go may have added the errors of earlier attempts.
+			message, _, _ := strings.Cut(instead(request, "cannot reach %s: %v", host, cause), " - error from a previous attempt")
+			return say(message, advice, s.localHint())
 		}
 	}
 	switch status, ok := errors.AsType[*apierrors.StatusError](err); {

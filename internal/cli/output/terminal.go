@@ -49,13 +49,25 @@ func (t *Terminal) write(s string) {
 
 func (t *Terminal) render(text Text) string {
 	var line strings.Builder
+	style := ""
+	setStyle := func(next string) {
+		if !t.colour || next == style {
+			return
+		}
+		if style != "" {
+			line.WriteString("\x1b[0m")
+		}
+		if style = next; style != "" {
+			line.WriteString("\x1b[" + style + "m")
+		}
+	}
 	for _, s := range text {
-		if t.colour && s.style != "" && s.text != "" {
-			line.WriteString("\x1b[" + s.style + "m" + s.text + "\x1b[0m")
-		} else {
+		if s.text != "" {
+			setStyle(s.style)
 			line.WriteString(s.text)
 		}
 	}
+	setStyle("")
 	return line.String()
 }
 
@@ -89,7 +101,7 @@ func (t *Terminal) Wrap(indent string, text Text) {
 			t.write(t.render(line) + "\n")
 			line = spaces(margin)
 		default:
-			line = append(line, spaces(1)...)
+			line = append(line, span{" ", line[len(line)-1].style})
 		}
 		line = append(line, word...)
 	}

@@ -203,7 +203,8 @@ func reasonOf(w *overview.Workload, now time.Time) output.Text {
 	case w.State == overview.Finished:
 		return output.Dim(w.Reason + " " + output.Age(now.Sub(w.FinishedAt)) + " ago")
 	case w.State == overview.Running && w.Reason == "" && len(w.Flavors) > 0:
-		return output.Dim(output.Age(now.Sub(w.AdmittedAt)) + " on " + strings.Join(w.Flavors, ", "))
+		// The time of admission has whole seconds, and can seem to precede the arrival.
+		return output.Dim(output.Age(min(now.Sub(w.AdmittedAt), now.Sub(w.QueuedAt))) + " on " + strings.Join(w.Flavors, ", "))
 	}
 	return output.Plain(w.Reason)
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,10 +84,7 @@ func (p *page) cohort(c *overview.Cohort, branch, trunk string) {
 
 func (p *page) clusterQueue(q *overview.ClusterQueue, branch, trunk string) {
 	p.add(line{label: output.Join(output.Dim(branch), output.Bold(q.Name)), text: describeCounts(q.Counts)})
-	inner := trunk + "  "
-	if branch == "" {
-		inner = "   "
-	}
+	inner := cmp.Or(trunk, "   ")
 	p.problem(q.Problem, inner)
 	p.quotas(q.Quotas, inner)
 	var names []string
@@ -104,7 +102,8 @@ func (p *page) tenantQuota(q overview.TenantQuota) {
 	const inner = "   "
 	p.add(line{label: output.Join(output.Bold(q.Name), output.Dim(" tenant quota"))})
 	for _, limit := range q.Limits {
-		p.add(line{label: output.Plain(inner + string(limit.Resource)), gauge: &gauge{resource: limit.Resource, used: limit.Used, limit: limit.Hard}})
+		name := strings.TrimPrefix(string(limit.Resource), "sluice.dev/")
+		p.add(line{label: output.Plain(inner + name), gauge: &gauge{resource: limit.Resource, used: limit.Used, limit: limit.Hard}})
 	}
 	p.names(inner, "namespace", q.Namespaces)
 }
