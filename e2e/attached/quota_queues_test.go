@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -50,6 +51,11 @@ func (c *cluster) holdsAJobBack(quota, object, used string) {
 func TestAJobWaitsForRoomInItsClusterResourceQuota(t *testing.T) {
 	t.Parallel()
 	c := sharedCluster(t)
+	// kubectl can learn of this group later than of Kueue's.
+	c.eventually(func(t *assert.CollectT) {
+		_, _, err := c.Try("", "get", "clusterresourcequotas")
+		assert.NoError(t, err)
+	})
 	c.Apply(fmt.Sprintf(`
 apiVersion: quota.openshift.io/v1
 kind: ClusterResourceQuota

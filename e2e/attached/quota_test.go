@@ -132,15 +132,19 @@ func (c *cluster) requireRefusal(err error, text string) {
 	require.ErrorContains(c.t, err, text)
 }
 
-// createAtOnce sends 100 Pods, calls created after each success, and counts the answers by their HTTP status.
-func createAtOnce(team []*cluster, prefix string, created func()) map[int32]int {
+// createAtOnce sends 100 Pods from some clients, calls created after each success, and counts the answers by their
+// HTTP status.
+func createAtOnce(team []*cluster, prefix string, clients int, created func()) map[int32]int {
 	var (
 		all     sync.WaitGroup
+		turns   = make(chan struct{}, clients)
 		lock    sync.Mutex
 		answers = map[int32]int{}
 	)
 	for i := range 100 {
+		turns <- struct{}{}
 		all.Go(func() {
+			defer func() { <-turns }()
 			code := int32(http.StatusCreated)
 			if _, err := team[i%len(team)].tryPod(idlePod(fmt.Sprint(prefix, i), "10m")); err == nil {
 				created()
@@ -173,7 +177,7 @@ func concurrentCreatesAreExact(c *cluster) {
 	wider := quotas.OfTeam("rush", quotas.Parse("pods=80,services=1"))
 	wider.Name = "rush-wider"
 	c.enforce(wider)
-	require.Equal(c.t, map[int32]int{http.StatusCreated: 60, http.StatusForbidden: 40}, createAtOnce(team, "p", func() {}))
+	require.Equal(c.t, map[int32]int{http.StatusCreated: 60, http.StatusForbidden: 40}, createAtOnce(team, "p", 100, func() {}))
 	require.Equal(c.t, 60, countPods(team))
 	c.awaitUsed("rush", "pods=60")
 	c.awaitUsed("rush-wider", "pods=60,services=0")
@@ -183,13 +187,14 @@ func concurrentCreatesAreExact(c *cluster) {
 func aCrashAdmitsNoMore(c *cluster) {
 	team := c.team("crash", 5, "pods=60")
 	var created atomic.Int32
-	before := createAtOnce(team, "before", func() {
+	// With more clients, the limit would be reached before the first had its answer, and so before the crash.
+	before := createAtOnce(team, "before", 25, func() {
 		if created.Add(1) == 10 {
 			c.sluice.Kill()
 		}
 	})
 	c.startFully()
-	after := createAtOnce(team, "after", func() {})
+	after := createAtOnce(team, "after", 100, func() {})
 	c.t.Logf("answers before the crash: %v; after it: %v", before, after)
 	require.Equal(c.t, 100, after[http.StatusCreated]+after[http.StatusForbidden])
 	require.Equal(c.t, before[http.StatusCreated]+after[http.StatusCreated], countPods(team))
