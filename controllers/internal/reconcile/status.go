@@ -12,13 +12,13 @@ import (
 	"sluice.dev/sluice/internal/client"
 )
 
-// statusInterval is how often a busy queue's counts are written. A quiet queue's are written at once.
-const statusInterval = 500 * time.Millisecond
+// StatusInterval is how often a busy object's counts are written. A quiet one's are written at once.
+const StatusInterval = 500 * time.Millisecond
 
 // FollowReports queues the objects of type T whose status may be out of date: at once after an edit,
 // and paced when only Workloads have come and gone.
 func FollowReports[T client.Object](env Env, queue *Queue) {
-	paced := Paced(queue)
+	paced := Paced(queue, func(client.Key) time.Duration { return StatusInterval })
 	env.Queues.Listen(func(key client.Key) {
 		if key.Type == reflect.TypeFor[T]() {
 			paced(key)
@@ -37,14 +37,15 @@ func FollowReports[T client.Object](env Env, queue *Queue) {
 	})
 }
 
-// Paced returns a function that adds keys to a queue, but each at most once in a statusInterval.
-func Paced(queue *Queue) func(client.Key) {
-	return (&pacer{queue: queue, resting: map[client.Key]bool{}}).add
+// Paced returns a function that adds keys to a queue, but each at most once in its interval.
+func Paced(queue *Queue, interval func(client.Key) time.Duration) func(client.Key) {
+	return (&pacer{queue: queue, interval: interval, resting: map[client.Key]bool{}}).add
 }
 
 type pacer struct {
-	queue *Queue
-	lock  sync.Mutex
+	queue    *Queue
+	interval func(client.Key) time.Duration
+	lock     sync.Mutex
 	// resting has the keys that were added lately, and whether they have been asked for again.
 	resting map[client.Key]bool
 }
@@ -58,7 +59,7 @@ func (p *pacer) add(key client.Key) {
 	}
 	p.resting[key] = false
 	p.queue.Add(key)
-	time.AfterFunc(statusInterval, func() {
+	time.AfterFunc(p.interval(key), func() {
 		p.lock.Lock()
 		again := p.resting[key]
 		delete(p.resting, key)
