@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/internal/cli/cancel"
+	"sluice.dev/sluice/internal/cli/dashboard"
 	"sluice.dev/sluice/internal/cli/database"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/initialize"
@@ -75,6 +76,7 @@ func newRoot(name programName) *cobra.Command {
 		status.NewCommand(),
 		status.NewListCommand(),
 		cancel.NewCommand(),
+		dashboard.NewCommand(),
 	)
 	group("Set up",
 		newServeCommand(),
