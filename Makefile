@@ -32,6 +32,17 @@ test-attached: bin/kubectl $(CONTROL_PLANE)
 test-kueuectl: bin/kubectl bin/lab/kueuectl
 	go test -count 1 ./e2e -run Kueuectl -kueuectl $(CURDIR)/bin/lab/kueuectl
 
+CHROMIUM ?= chromium
+
+.PHONY: test-dashboard chromium
+
+test-dashboard: chromium
+	go test -count 1 ./e2e/dashboard -chromium '$(CHROMIUM)'
+
+chromium:
+	@command -v '$(CHROMIUM)' >/dev/null || { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; } || \
+		{ echo "Chromium is missing: install it, or set CHROMIUM to its path" >&2; exit 1; }
+
 lint: bin/golangci-lint
 	go vet ./...
 	go vet -C hack/tools ./...
