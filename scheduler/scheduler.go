@@ -39,6 +39,7 @@ type Scheduler struct {
 	writer    *writer
 	attempted func(admitted bool, took time.Duration)
 	broken    error
+	advisers  advisers
 	// remarks on the plugins are logged when it runs.
 	remarks []remark
 	// inbox is how other goroutines reach what the loop owns, which is all the fields after it.
@@ -70,7 +71,7 @@ type Config struct {
 // New returns a scheduler that has all of the cache's objects waiting in its inbox, so that its first
 // decision already sees every stored reservation.
 func New(c Config) *Scheduler {
-	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState(c.Settings), attempted: c.Attempted}
+	s := &Scheduler{inbox: newMailbox[func()](), state: decision.NewState(c.Settings), attempted: c.Attempted, advisers: newAdvisers(c.Cache)}
 	if c.Host != nil {
 		s.feeds = newFeeds(c.Host.Client, s.state, s.inbox)
 	}

@@ -9,12 +9,13 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-// Inspector is how the visibility API and the metrics look into the scheduler.
+// Inspector is how the API and the metrics look into the scheduler.
 type Inspector interface {
 	// Line returns all Workloads that wait for a ClusterQueue, in the order of their turns.
 	// They are shared, and must not be changed.
 	Line(ctx context.Context, clusterQueue string) ([]*kueue.Workload, error)
 	Census(ctx context.Context) (Census, error)
+	Adviser
 }
 
 // Census is all queues and cohorts at one moment.

@@ -52,6 +52,7 @@ import (
 //
 // The blocks "status NAME", "line NAME" and "consumed NAME" print a ClusterQueue's report and its line, and a
 // LocalQueue's consumption. "settle" is "do" with owners that release evicted Workloads at once, and without explanations.
+// The blocks "explain" and "try" are described at advise.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := &scenario{TB: t, world: newWorld(config.Default()), faults: map[string]string{}}
@@ -65,17 +66,14 @@ func TestScenarios(t *testing.T) {
 				return s.allowance.takeAsked()
 			case "tried":
 				return fmt.Sprint(s.state.TakeChanged().Tried)
+			case "explain", "try":
+				return s.advise(d)
 			case "consumed":
 				return s.consumed(d.CmdArgs[0].Key)
 			}
 			s.obliging = d.Cmd == "settle"
-			for line := range strings.Lines(d.Input) {
-				words, spec, _ := strings.Cut(line, "{")
-				if spec != "" {
-					spec = "{" + spec
-				}
-				s.change(strings.Fields(words), spec)
-			}
+			s.changeAll(d.Input)
+			defer s.checkForkSharesNothing(t)
 			return s.settle()
 		})
 	})
@@ -89,6 +87,16 @@ type scenario struct {
 	allowance *allowance
 	// thermostat is nil until a node is said to be cool.
 	thermostat *thermostat
+}
+
+func (s *scenario) changeAll(lines string) {
+	for line := range strings.Lines(lines) {
+		words, spec, _ := strings.Cut(line, "{")
+		if spec != "" {
+			spec = "{" + spec
+		}
+		s.change(strings.Fields(words), spec)
+	}
 }
 
 func (s *scenario) parse(text string, into any) {
