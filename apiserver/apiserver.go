@@ -216,7 +216,9 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 			return err
 		}
 	}
-	s.installBackups(c.Store, config.Authorization.Authorizer)
+	if err := s.installOwnGroup(c, config.Authorization.Authorizer); err != nil {
+		return err
+	}
 	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
 	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
 	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)

@@ -7,46 +7,19 @@ import (
 	"strconv"
 	"time"
 
-	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/discovery"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/server"
 	"k8s.io/klog/v2"
 
-	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/storage"
 )
 
 // backupTimeout is how long a client may take to read a backup, which is in memory until then.
 const backupTimeout = 30 * time.Minute
-
-// installBackups gives the route a group in discovery, because a host passes on nothing else.
-func (s *Server) installBackups(store *storage.Store, authorize authorizer.Authorizer) {
-	version, serializer, mux := v1alpha1.GroupVersion(), withoutProtobuf{s.codecs}, s.generic.Handler.NonGoRestfulMux
-	resource := metav1.APIResource{Name: "backups", SingularName: "backup", Kind: "Backup", Verbs: []string{"watch"}}
-	listed := metav1.GroupVersionForDiscovery{GroupVersion: version.String(), Version: version.Version}
-	group := metav1.APIGroup{Name: version.Group, Versions: []metav1.GroupVersionForDiscovery{listed}, PreferredVersion: listed}
-	s.generic.DiscoveryGroupManager.AddGroup(group)
-	s.generic.AggregatedDiscoveryGroupManager.AddGroupVersion(version.Group, apidiscoveryv2.APIVersionDiscovery{
-		Version: version.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent,
-		Resources: []apidiscoveryv2.APIResourceDiscovery{{
-			Resource: resource.Name, SingularResource: resource.SingularName, Verbs: resource.Verbs, Scope: apidiscoveryv2.ScopeCluster,
-			ResponseKind: new(metav1.GroupVersionKind(version.WithKind(resource.Kind))),
-		}},
-	})
-	mux.Handle(server.APIGroupPrefix+"/"+version.Group, discovery.NewAPIGroupHandler(s.codecs, group))
-	mux.Handle(server.APIGroupPrefix+"/"+version.String(), discovery.NewAPIVersionHandler(s.codecs, version,
-		discovery.APIResourceListerFunc(func() []metav1.APIResource { return []metav1.APIResource{resource} })))
-	mux.Handle(v1alpha1.BackupPath, backups{
-		resource: version.WithResource(resource.Name).GroupResource(), store: store, authorizer: authorize, serializer: serializer,
-	})
-}
 
 type backups struct {
 	resource   schema.GroupResource

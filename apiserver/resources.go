@@ -47,6 +47,7 @@ func newScheme() (*runtime.Scheme, error) {
 	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
 		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
 	auth.AddReviewsToScheme(scheme)
+	addOwnTypes(scheme)
 	return scheme, errors.Join(
 		addCapacityTypes(scheme),
 		kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...),

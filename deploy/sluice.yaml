@@ -289,6 +289,29 @@ rules:
   verbs:
   - get
   - list
+- apiGroups:
+  - sluice.dev
+  resources:
+  - explanations
+  verbs:
+  - get
+---
+# Source: sluice/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: sluice-edit
+rules:
+- apiGroups:
+  - sluice.dev
+  resources:
+  - trials
+  verbs:
+  - create
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -335,6 +358,18 @@ rules:
   - localqueues/pendingworkloads
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - explanations
+  verbs:
+  - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - trials
+  verbs:
+  - create
 - apiGroups:
   - quota.openshift.io
   resources:

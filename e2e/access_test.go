@@ -43,7 +43,9 @@ func memberVerbs() map[string]string {
 		"clusterresourcequotas.quota.openshift.io":        nothing,
 		"clusterresourcequotas.quota.openshift.io/status": nothing,
 
-		"backups.sluice.dev": nothing,
+		"backups.sluice.dev":      nothing,
+		"explanations.sluice.dev": "get",
+		"trials.sluice.dev":       "create",
 
 		"selfsubjectaccessreviews.authorization.k8s.io": "create",
 		"selfsubjectrulesreviews.authorization.k8s.io":  "create",

@@ -9,6 +9,7 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/users"
 )
 
@@ -80,18 +81,23 @@ func countingRole() *rbacv1.ClusterRole {
 	return clusterRole(CountingRole, rule(rbacv1.APIGroupAll, of(rbacv1.ResourceAll), of("list", "watch")))
 }
 
-// userRoles are one that aggregates into the host's view, edit and admin, each of which includes the one before, and
+// userRoles are two that aggregate into the host's view, edit and admin, each of which includes the one before, and
 // two that make a member, for an administrator to bind. None writes a LocalQueue, which grants quota.
 func userRoles() []runtime.Object {
 	role := clusterRole(Name+"-view",
 		rule(kueue.GroupVersion.Group, of("localqueues", "localqueues/status", "workloads", "workloads/status"), of("get", "list", "watch")),
 		rule(visibility.SchemeGroupVersion.Group, of("localqueues/pendingworkloads"), of("get")),
 		rule(quotav1.GroupVersion.Group, of("appliedclusterresourcequotas"), of("get", "list")),
+		rule(v1alpha1.GroupVersion().Group, of("explanations"), of("get")),
 	)
+	editor := clusterRole(Name+"-edit", rule(v1alpha1.GroupVersion().Group, of("trials"), of("create")))
+	for _, into := range of("edit", "admin") {
+		editor.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
+	}
 	for _, into := range of("view", "edit", "admin") {
 		role.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
 	}
-	return []runtime.Object{role, clusterRole(Name+"-member", users.NamespaceRules()...), clusterRole(Name+"-queue-reader", users.ClusterRules()...)}
+	return []runtime.Object{role, editor, clusterRole(Name+"-member", users.NamespaceRules()...), clusterRole(Name+"-queue-reader", users.ClusterRules()...)}
 }
 
 // RBAC is Sluice's ServiceAccount in a namespace, its permissions, and the roles for users.

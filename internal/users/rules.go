@@ -9,6 +9,7 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 // No request has these verbs. They decide which fields of a Workload somebody may write.
@@ -33,6 +34,8 @@ func NamespaceRules() []rbacv1.PolicyRule {
 		rule(append(get, "update", "patch"), group, "workloads/status"),
 		rule(read, group, "localqueues", "localqueues/status"),
 		rule(get, visibility.GroupVersion.Group, "localqueues/pendingworkloads"),
+		rule(get, v1alpha1.GroupVersion().Group, "explanations"),
+		rule([]string{"create"}, v1alpha1.GroupVersion().Group, "trials"),
 		rule(append(get, "list"), quotav1.GroupVersion.Group, "appliedclusterresourcequotas"),
 		rule(read, corev1.GroupName, "events", "resourcequotas", "resourcequotas/status"),
 		rule(get, corev1.GroupName, "namespaces"),

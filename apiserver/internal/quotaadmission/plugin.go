@@ -15,6 +15,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/internal/tenant"
@@ -77,7 +78,7 @@ func (p Plugin) warn(ctx context.Context, object client.Object) {
 
 func canCostMore(object, old client.Object) bool {
 	switch object := object.(type) {
-	case *corev1.Event:
+	case *corev1.Event, *v1alpha1.Trial:
 		return false
 	case *kueue.Workload:
 		return old == nil || evaluator.IsPending(object) && !evaluator.IsPending(old.(*kueue.Workload))

@@ -353,6 +353,28 @@ rules:
   verbs:
   - get
   - list
+- apiGroups:
+  - sluice.dev
+  resources:
+  - explanations
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: sluice-edit
+rules:
+- apiGroups:
+  - sluice.dev
+  resources:
+  - trials
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -398,6 +420,18 @@ rules:
   - localqueues/pendingworkloads
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - explanations
+  verbs:
+  - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - trials
+  verbs:
+  - create
 - apiGroups:
   - quota.openshift.io
   resources:
@@ -471,6 +505,7 @@ rules:
   resourceNames:
   - sluice-queue-reader
   - sluice-member
+  - sluice-edit
   - sluice-view
   resources:
   - clusterroles

@@ -380,6 +380,20 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/quota/v1.ClusterResourceQuotaSpec":        schema_sluice_apis_quota_v1_ClusterResourceQuotaSpec(ref),
 		"sluice.dev/sluice/apis/quota/v1.ClusterResourceQuotaStatus":      schema_sluice_apis_quota_v1_ClusterResourceQuotaStatus(ref),
 		"sluice.dev/sluice/apis/quota/v1.ResourceQuotaStatusByNamespace":  schema_sluice_apis_quota_v1_ResourceQuotaStatusByNamespace(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Assignment":                      schema_sluicedev_sluice_apis_v1alpha1_Assignment(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Change":                          schema_sluicedev_sluice_apis_v1alpha1_Change(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Estimate":                        schema_sluicedev_sluice_apis_v1alpha1_Estimate(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Explanation":                     schema_sluicedev_sluice_apis_v1alpha1_Explanation(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Outlook":                         schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Remedy":                          schema_sluicedev_sluice_apis_v1alpha1_Remedy(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ResourceFit":                     schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Submission":                      schema_sluicedev_sluice_apis_v1alpha1_Submission(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Trial":                           schema_sluicedev_sluice_apis_v1alpha1_Trial(ref),
+		"sluice.dev/sluice/apis/v1alpha1.TrialSpec":                       schema_sluicedev_sluice_apis_v1alpha1_TrialSpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.TrialStatus":                     schema_sluicedev_sluice_apis_v1alpha1_TrialStatus(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Verdict":                         schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Workload":                        schema_sluicedev_sluice_apis_v1alpha1_Workload(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Workloads":                       schema_sluicedev_sluice_apis_v1alpha1_Workloads(ref),
 	}
 }
 
@@ -20216,5 +20230,870 @@ func schema_sluice_apis_quota_v1_ResourceQuotaStatusByNamespace(ref common.Refer
 		},
 		Dependencies: []string{
 			corev1.ResourceQuotaStatus{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Assignment(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Assignment is where the pods of one set run.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"podSet": {
+						SchemaProps: spec.SchemaProps{
+							Description: "PodSet is the set's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"count": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Count is how many pods are admitted.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"flavors": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Flavors names the flavor of each resource.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"usage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Usage is the quota that the pods take together.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"podSet", "count"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Change(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Change is one write.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"verb": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Verb is patch or delete.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"resource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Resource is qualified by its group, as in clusterqueues.kueue.x-k8s.io.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's, if it has one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"patch": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Patch is a JSON patch, for the resource's preferred version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"verb", "resource", "name"},
+			},
+		},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Estimate(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Estimate plays the queues forward. It takes it that nothing new arrives, and that each Workload runs for its maximum execution time.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"start": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Start is when the Workload gets its quota. It is absent if that cannot be known.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what the start rests on, or why it cannot be known.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"undeclared": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Undeclared are in the way, and declare no maximum time.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+				},
+				Required: []string{"message", "undeclared"},
+			},
+		},
+		Dependencies: []string{
+			metav1.Time{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.Workloads"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Explanation(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Explanation says why the Workload of the same name waits, when it will start, and what would let it start now. It is worked out for each request, and not stored.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The name, namespace and UID are the Workload's. The creation timestamp is the time of the answer.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is the answer.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Outlook"),
+						},
+					},
+				},
+				Required: []string{"metadata", "status"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.Outlook"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Outlook is what the scheduler makes of one Workload. No message in it names another Workload.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"outcome": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Outcome is Admitted, Reserved (it waits for admission checks), Preempting (it waits for its victims to stop), Waiting, Never (not as things are configured) or Finished.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message is the outcome and its cause, in a sentence.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"localQueue": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LocalQueue is the queue that the Workload names.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusterQueue": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterQueue is the queue that it waits for or holds quota in.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"priority": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Priority is the Workload's.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"position": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Position is its place among those that wait for the ClusterQueue, from 1. It is absent if it has none.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"waiting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Waiting is how many wait for the ClusterQueue, itself included.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"assignments": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Assignments are the flavors that it has, or gets once its victims have stopped.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Assignment"),
+									},
+								},
+							},
+						},
+					},
+					"verdicts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Verdicts has each stage's word on a Workload that waits, in the order in which the stages are asked.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Verdict"),
+									},
+								},
+							},
+						},
+					},
+					"holders": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Holders hold what it lacks. Those that end first come first.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+					"victims": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Victims are evicted to make room for it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+					"preemption": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Preemption says why evicting others does not help.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"estimate": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Estimate is when a Waiting Workload will start.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Estimate"),
+						},
+					},
+					"remedies": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Remedies are alternatives. Each has been tried on a copy of the scheduler's state, and got the Workload its quota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Remedy"),
+									},
+								},
+							},
+						},
+					},
+					"notes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Notes say what the answer takes for granted or leaves out.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"outcome", "message", "priority", "holders", "victims", "estimate"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.Assignment", "sluice.dev/sluice/apis/v1alpha1.Estimate", "sluice.dev/sluice/apis/v1alpha1.Remedy", "sluice.dev/sluice/apis/v1alpha1.Verdict", "sluice.dev/sluice/apis/v1alpha1.Workloads"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Remedy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Remedy is one way to let a Workload start now.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what to do.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Changes do it, all together. They are absent if one would name a Workload that the caller may not list, or would have to be made to an owner of a kind that Sluice does not know.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Change"),
+									},
+								},
+							},
+						},
+					},
+					"ends": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Ends are the Workloads that have to end.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+					"victims": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Victims would be evicted as a result.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+				},
+				Required: []string{"message", "ends", "victims"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.Change", "sluice.dev/sluice/apis/v1alpha1.Workloads"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourceFit sets a request against one quota.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the resource's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"requested": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Requested is what the pods ask for together.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"available": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Available is what they could have now, borrowing included.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"used": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Used is what the queue or the tenant uses.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"quota": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Quota is the queue's nominal quota, or the tenant's limit.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"capacity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Capacity is what they could have if nothing else ran.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "requested", "available", "used", "quota", "capacity"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Submission(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Submission is what would become of one Workload or Job.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is Workload or Job.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"outlook": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Outlook is the answer.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Outlook"),
+						},
+					},
+				},
+				Required: []string{"kind", "namespace", "name", "outlook"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.Outlook"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Trial(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Trial asks what would happen if some objects were submitted. Creating one returns the answer, and stores nothing.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The namespace is that of the objects that name none. The creation timestamp is the time of the answer.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec is the question. The answer leaves it out.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.TrialSpec"),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is the answer.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.TrialStatus"),
+						},
+					},
+				},
+				Required: []string{"metadata", "spec", "status"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.TrialSpec", "sluice.dev/sluice/apis/v1alpha1.TrialStatus"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_TrialSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TrialSpec is what to try.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"objects": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Objects are taken in order. A Workload or Job is submitted. A ClusterQueue, LocalQueue, Cohort or ResourceFlavor is created, or replaces the one of its name.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"objects"},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_TrialStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "TrialStatus is what would happen, once the Workloads that are evicted have stopped.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"submissions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Submissions has an item for each Workload and Job, in their order.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Submission"),
+									},
+								},
+							},
+						},
+					},
+					"admitted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Admitted wait now, and would get quota as a result.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+					"evicted": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Evicted hold quota now, and would lose it as a result.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.Workloads"),
+						},
+					},
+				},
+				Required: []string{"admitted", "evicted"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.Submission", "sluice.dev/sluice/apis/v1alpha1.Workloads"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Verdict is what one stage says about a Workload, or about one of its pod sets on one flavor.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"stage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Stage is Queue, Quota, TenantQuota, Plugin or NodeFit.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"subject": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Subject is the queue, the tenant quota or the plugin that has the say.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"podSet": {
+						SchemaProps: spec.SchemaProps{
+							Description: "PodSet is absent if the verdict is about the whole Workload.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"flavor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Flavor is absent if the verdict holds for all flavors.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"result": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Result is Passes, Later or Never.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message gives the reason.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"resources": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Resources has the numbers of a quota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.ResourceFit"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"stage", "result", "message"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.ResourceFit"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Workload(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Workload is another Workload that bears on an answer.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is absent unless the caller may list the Workloads in it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is absent whenever the namespace is.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"clusterQueue": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterQueue is the queue that it waits for or holds quota in.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"priority": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Priority is the Workload's.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"flavors": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Flavors are those in which it holds quota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"usage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Usage is the quota that it holds.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"endsBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "EndsBy is when its maximum execution time runs out, if it declares one.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says why it is evicted, or why it cannot be.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"priority"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Workloads(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Workloads is the first few of some Workloads.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"total": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Total counts them all.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"items": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Items has at most 50.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Workload"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"total"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.Workload"},
 	}
 }
