@@ -14,11 +14,13 @@ import (
 	"sluice.dev/sluice/internal/cli/dashboard"
 	"sluice.dev/sluice/internal/cli/database"
 	"sluice.dev/sluice/internal/cli/exit"
+	"sluice.dev/sluice/internal/cli/explain"
 	"sluice.dev/sluice/internal/cli/initialize"
 	"sluice.dev/sluice/internal/cli/migrate"
 	"sluice.dev/sluice/internal/cli/output"
 	"sluice.dev/sluice/internal/cli/run"
 	"sluice.dev/sluice/internal/cli/status"
+	"sluice.dev/sluice/internal/cli/try"
 	"sluice.dev/sluice/internal/cli/uninstall"
 	"sluice.dev/sluice/internal/cli/user"
 )
@@ -75,6 +77,8 @@ func newRoot(name programName) *cobra.Command {
 		run.NewCommand(),
 		status.NewCommand(),
 		status.NewListCommand(),
+		explain.NewCommand(),
+		try.NewCommand(),
 		cancel.NewCommand(),
 		dashboard.NewCommand(),
 	)

@@ -3,6 +3,7 @@ package manifests
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,19 +25,50 @@ func (m Manifest) errorf(format string, args ...any) error {
 }
 
 // Read parses files, and the .yaml, .yml and .json files in and below folders, in the order of their names.
-func Read(paths []string) (all []Manifest, err error) {
+func Read(paths []string) ([]Manifest, error) {
+	all, err := ReadOnce(paths, nil)
+	for _, m := range all {
+		if m.Object.GetName() == "" {
+			return nil, m.errorf("it needs a metadata.name, as text: the file is applied again at each start")
+		}
+	}
+	return all, err
+}
+
+// ReadOnce is Read for objects that are used once, and so may have a generateName. Unless stdin is nil, "-" is that.
+func ReadOnce(paths []string, stdin io.Reader) (all []Manifest, _ error) {
 	for _, path := range paths {
-		files, err := filesAt(path)
+		documents, err := documentsAt(path, stdin)
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range files {
-			manifests, err := readFile(file)
-			if err != nil {
+		for _, document := range documents {
+			if all, err = appendObjects(all, document.Source, document.Content); err != nil {
 				return nil, err
 			}
-			all = append(all, manifests...)
 		}
+	}
+	return all, nil
+}
+
+func documentsAt(path string, stdin io.Reader) (all []yamlfile.Document, _ error) {
+	if path == "-" && stdin != nil {
+		content, err := io.ReadAll(stdin)
+		if err != nil {
+			return nil, fmt.Errorf("reading the standard input: %w", err)
+		}
+		return yamlfile.Parse("the standard input", content)
+	}
+	files, err := filesAt(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		documents, err := yamlfile.Read(file)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, documents...)
 	}
 	return all, nil
 }
@@ -65,19 +97,6 @@ func filesAt(path string) (files []string, err error) {
 	return files, nil
 }
 
-func readFile(path string) (manifests []Manifest, err error) {
-	documents, err := yamlfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	for _, document := range documents {
-		if manifests, err = appendObjects(manifests, document.Source, document.Content); err != nil {
-			return nil, err
-		}
-	}
-	return manifests, nil
-}
-
 func appendObjects(manifests []Manifest, source string, document any) (_ []Manifest, err error) {
 	content, isObject := document.(map[string]any)
 	m := Manifest{Source: source, Object: &unstructured.Unstructured{Object: content}}
@@ -101,8 +120,8 @@ func appendObjects(manifests []Manifest, source string, document any) (_ []Manif
 			}
 		}
 		return manifests, nil
-	case m.Object.GetName() == "":
-		return nil, m.errorf("it needs a metadata.name, as text: the file is applied again at each start")
+	case m.Object.GetName() == "" && m.Object.GetGenerateName() == "":
+		return nil, m.errorf("it needs a metadata.name, as text")
 	}
 	// The output of `kubectl get` has these, and they belong to the server that it came from.
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {

@@ -32,6 +32,10 @@ func Text(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return normalize(path, text)
+}
+
+func normalize(path string, text []byte) (_ []byte, err error) {
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -40,8 +44,17 @@ func Text(path string) ([]byte, error) {
 }
 
 // Read returns the documents of a file that are not empty.
-func Read(path string) (documents []Document, _ error) {
-	text, err := Text(path)
+func Read(path string) ([]Document, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, content)
+}
+
+// Parse is Read for content that came from elsewhere. path is what errors call it.
+func Parse(path string, content []byte) (documents []Document, _ error) {
+	text, err := normalize(path, content)
 	if err != nil {
 		return nil, err
 	}
