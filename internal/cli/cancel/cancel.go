@@ -16,6 +16,7 @@ import (
 
 	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/cli/output"
+	"sluice.dev/sluice/internal/runs"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -138,7 +139,7 @@ func (c *canceller) await(ctx context.Context, w *kueue.Workload) error {
 		return nil
 	case failure != nil:
 		return c.server.Explain(fmt.Errorf("%s is cancelled, but may not have stopped: %w", w.Name, failure))
-	case isRun(w):
+	case runs.IsHeld(w):
 		return fmt.Errorf("%s is cancelled, but its 'sluice run' has not stopped it within %s; if that machine is gone for good, pass --force", w.Name, c.timeout)
 	default:
 		return fmt.Errorf("%s is cancelled, but has not stopped within %s, and keeps its quota until it has; see 'kubectl describe workload %[1]s'", w.Name, c.timeout)

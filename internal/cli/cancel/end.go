@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,24 +15,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/runs"
 )
 
 func (c *canceller) workloads() kueueclient.WorkloadInterface {
 	return c.server.Kueue.KueueV1beta2().Workloads(c.server.Namespace)
 }
 
-const runFinalizer = "sluice.dev/run"
-
-func isRun(w *kueue.Workload) bool { return slices.Contains(w.Finalizers, runFinalizer) }
-
 // end sets the end of the work in motion, in a way that no owner undoes. Its deed completes "Cancelled NAME".
 func (c *canceller) end(ctx context.Context, w *kueue.Workload) (deed string, err error) {
 	if len(w.OwnerReferences) == 0 {
-		if err := c.delete(ctx, w); err != nil || !c.force || !isRun(w) {
+		if err := c.delete(ctx, w); err != nil || !c.force || !runs.IsHeld(w) {
 			return "", err
 		}
 		return ", and freed its quota without waiting for its command", c.patch(ctx, w, types.StrategicMergePatchType,
-			fmt.Sprintf(`{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, w.UID, runFinalizer))
+			fmt.Sprintf(`{"metadata":{"uid":%q,"$deleteFromPrimitiveList/finalizers":[%q]}}`, w.UID, runs.Finalizer))
 	}
 	if c.force {
 		return "", errors.New("--force is only for a Workload of 'sluice run'")
