@@ -34,10 +34,13 @@ test-kueuectl: bin/kubectl bin/lab/kueuectl
 
 CHROMIUM ?= chromium
 
-.PHONY: test-dashboard chromium
+.PHONY: test-dashboard bench-dashboard chromium
 
 test-dashboard: chromium
 	go test -count 1 ./e2e/dashboard -chromium '$(CHROMIUM)'
+
+bench-dashboard: chromium
+	go test ./e2e/dashboard -run '^$$' -bench . -benchtime 1x -chromium '$(CHROMIUM)'
 
 chromium:
 	@command -v '$(CHROMIUM)' >/dev/null || { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium; } || \
