@@ -77,6 +77,10 @@ func (r *record) whileWaiting(w *kueue.Workload, now time.Time) step {
 		workload.Unreserve(w, now, "The command had stopped since this admission")
 		return released(w, now)
 	}
+	// A command can use up its time while it is being stopped, and be admitted again before the server has noticed.
+	if left, isLimited := timeLeft(w); isLimited && left <= 0 {
+		return step{stop: &cause{timedOut, outOfTime}}
+	}
 	return step{start: workload.Is(w, kueue.WorkloadAdmitted) && isActive(w)}
 }
 

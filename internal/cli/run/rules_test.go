@@ -94,6 +94,16 @@ func TestAWaitEndsWhenSluiceGivesUp(t *testing.T) {
 	assert.Equal(t, outcome{Status: statusFailed, Summary: "no budget", News: true}, r.whileWaiting(rejected, at(2)).stop.ofWaiting())
 }
 
+func TestNoStartWithoutTimeLeft(t *testing.T) {
+	r, submitted := newRecord()
+	submitted.Spec.MaximumExecutionTimeSeconds = new(int32(60))
+	w := admit(submitted, 1)
+	w.Status.AccumulatedPastExecutionTimeSeconds = new(int32(59))
+	assert.Equal(t, step{start: true}, r.whileWaiting(w, at(2)))
+	w.Status.AccumulatedPastExecutionTimeSeconds = new(int32(60))
+	assert.Equal(t, step{stop: &cause{timedOut, outOfTime}}, r.whileWaiting(w, at(2)))
+}
+
 func TestNameFor(t *testing.T) {
 	for program, want := range map[string]string{
 		"/usr/bin/Python3.12": "python3-12", "./日本語": "run", "_x_": "x", "a-program-with-a-name-s-that-goes-on": "a-program-with-a-name-s",
