@@ -246,8 +246,11 @@ func TestDetach(t *testing.T) {
 	b.awaitText(file, "out\nerr\nsluice: "+name+": The command exited with status 3\n")
 
 	b.write("log", "before\n")
-	require.Zero(t, b.run("logged", append([]string{"--detach", "--log", "log"}, shell("echo started; sleep 600")...)...).status())
+	logged := b.run("logged", append([]string{"--detach", "--log", "log"}, shell(`trap "echo poked" USR1; echo started; while :; do sleep 0.05; done`)...)...)
+	require.Zero(t, logged.status())
 	b.awaitText("log", "started")
+	require.NoError(t, syscall.Kill(logged.record().Process.PID, syscall.SIGUSR1))
+	b.awaitText("log", "poked")
 	b.sluice("cancel", "logged")
 	assert.Regexp(t, `(?s)^before\n.*Cancelled`, b.read("log"))
 	b.awaitNothingLeft()

@@ -43,7 +43,8 @@ type supervisor struct {
 }
 
 func supervise(ctx context.Context, o *options, args []string, dial *dialer) error {
-	s := &supervisor{options: o, args: args, signals: notify(), orphaned: make(chan struct{}), front: newLink[order, report](o.link)}
+	s := &supervisor{options: o, args: args, orphaned: make(chan struct{}), front: newLink[order, report](o.link)}
+	s.signals = notify(syscall.SIGUSR1, syscall.SIGUSR2)
 	// A handler, unlike ignoring, is not inherited. This one is for a standard error that nobody reads any more.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signal.Ignore(syscall.SIGTTOU)
