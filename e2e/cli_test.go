@@ -253,6 +253,20 @@ func TestCancelWaitsForTheQuota(t *testing.T) {
 	assert.Regexp(t, `owned +q +Inactive .* deactivated`, sh.output("list"))
 }
 
+func TestCancelEndsWhatIsNamed(t *testing.T) {
+	t.Parallel()
+	s := serve(t)
+	sh := s.shell()
+	// They have no queue, and so only wait.
+	owned := func(name, owners string) string {
+		return strings.Replace(workload(name, "1"), "name: "+name, "name: "+name+", ownerReferences: ["+owners+"]", 1)
+	}
+
+	s.Apply(owned("grouped", "{apiVersion: example.com/v1, kind: Job, name: t, uid: u1}"))
+	assert.Contains(t, sh.refused("cancel", "job.batch/t"), `belongs to the job.batch "t"`)
+	assert.Contains(t, sh.output("cancel", "jobs.v1.example.com/t"), "Cancelled grouped")
+}
+
 func TestTerminalGetsColourAndNoControlCharacters(t *testing.T) {
 	t.Parallel()
 	s := serve(t)

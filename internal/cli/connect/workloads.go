@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
@@ -24,10 +25,10 @@ func (s *Server) FindWorkloads(ctx context.Context, reference string) ([]kueue.W
 		return nil, fmt.Errorf("%q is neither a Workload's name nor KIND/NAME, such as job/train", reference)
 	}
 	// kubectl also takes jobs/NAME and job.batch/NAME, and prints the latter.
-	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+	kind, group, _ := strings.Cut(strings.ToLower(kind), ".")
 	kind = strings.TrimSuffix(kind, "s")
 	if kind != "workload" && kind != "wl" {
-		return s.ownedBy(ctx, kind, name)
+		return s.ownedBy(ctx, kind, group, name)
 	}
 	found, err := s.Kueue.KueueV1beta2().Workloads(s.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) && !isUnserved(err) {
@@ -39,14 +40,14 @@ func (s *Server) FindWorkloads(ctx context.Context, reference string) ([]kueue.W
 }
 
 // ownedBy reads only Workloads, which is all that a member is sure to be allowed.
-func (s *Server) ownedBy(ctx context.Context, kind, name string) (owned []kueue.Workload, err error) {
+func (s *Server) ownedBy(ctx context.Context, kind, group, name string) (owned []kueue.Workload, err error) {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return s.Kueue.KueueV1beta2().Workloads(s.Namespace).List(ctx, options)
 	})
 	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		w := item.(*kueue.Workload)
 		if slices.ContainsFunc(w.OwnerReferences, func(owner metav1.OwnerReference) bool {
-			return owner.Name == name && strings.EqualFold(owner.Kind, kind)
+			return owner.Name == name && strings.EqualFold(owner.Kind, kind) && isInGroup(owner, group)
 		}) {
 			owned = append(owned, *w)
 		}
@@ -56,8 +57,14 @@ func (s *Server) ownedBy(ctx context.Context, kind, name string) (owned []kueue.
 		return nil, err
 	}
 	if len(owned) == 0 {
-		return nil, fmt.Errorf("no Workload in the namespace %s belongs to the %s %q; see 'sluice list', and check that it has the label kueue.x-k8s.io/queue-name", s.Namespace, kind, name)
+		return nil, fmt.Errorf("no Workload in the namespace %s belongs to the %s %q; see 'sluice list', and check that it has the label kueue.x-k8s.io/queue-name", s.Namespace, strings.TrimSuffix(kind+"."+group, "."), name)
 	}
 	slices.SortStableFunc(owned, func(a, b kueue.Workload) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	return owned, nil
+}
+
+// isInGroup takes what follows a kind for kubectl: nothing, GROUP or VERSION.GROUP.
+func isInGroup(owner metav1.OwnerReference, group string) bool {
+	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+	return group == "" || group == kind.Group || strings.TrimSuffix(group, ".") == strings.TrimSuffix(kind.Version+"."+kind.Group, ".")
 }
