@@ -265,6 +265,10 @@ func TestCancelEndsWhatIsNamed(t *testing.T) {
 	s.Apply(owned("grouped", "{apiVersion: example.com/v1, kind: Job, name: t, uid: u1}"))
 	assert.Contains(t, sh.refused("cancel", "job.batch/t"), `belongs to the job.batch "t"`)
 	assert.Contains(t, sh.output("cancel", "jobs.v1.example.com/t"), "Cancelled grouped")
+
+	s.Apply(owned("adopted", "{apiVersion: example.com/v1, kind: Launcher, name: l, uid: u2}, {apiVersion: example.com/v1, kind: Training, name: t, uid: u3, controller: true}"))
+	assert.Contains(t, sh.refused("cancel", "launcher/l"), "no Workload")
+	assert.Contains(t, sh.output("cancel", "adopted"), "since Training t would make another")
 }
 
 func TestTerminalGetsColourAndNoControlCharacters(t *testing.T) {
