@@ -269,6 +269,12 @@ func TestCancelEndsWhatIsNamed(t *testing.T) {
 	s.Apply(owned("adopted", "{apiVersion: example.com/v1, kind: Launcher, name: l, uid: u2}, {apiVersion: example.com/v1, kind: Training, name: t, uid: u3, controller: true}"))
 	assert.Contains(t, sh.refused("cancel", "launcher/l"), "no Workload")
 	assert.Contains(t, sh.output("cancel", "adopted"), "since Training t would make another")
+
+	const set = "{apiVersion: example.com/v1, kind: Set, name: s, uid: u4}"
+	s.Apply(owned("one", set), owned("two", set))
+	both := sh.output("cancel", "set/s")
+	assert.Contains(t, both, "Cancelled one")
+	assert.Contains(t, both, "Cancelled two")
 }
 
 func TestTerminalGetsColourAndNoControlCharacters(t *testing.T) {

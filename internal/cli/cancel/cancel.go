@@ -101,15 +101,18 @@ func (c *canceller) find(ctx context.Context, references []string) (workloads []
 			errs = append(errs, c.server.Explain(err))
 			continue
 		}
-		i := slices.IndexFunc(found, func(w kueue.Workload) bool { return !workload.Is(&w, kueue.WorkloadFinished) })
-		switch {
-		case i < 0:
+		found = slices.DeleteFunc(found, func(w kueue.Workload) bool { return workload.Is(&w, kueue.WorkloadFinished) })
+		if len(found) == 0 {
 			c.out.Printf("%s has finished already.\n", reference)
-		case slices.ContainsFunc(workloads, func(w *kueue.Workload) bool { return w.UID == found[i].UID }):
-		case workload.HoldsQuota(&found[i]):
-			workloads = append(workloads, &found[i])
-		default:
-			workloads = slices.Insert(workloads, 0, &found[i])
+		}
+		for i := range found {
+			switch {
+			case slices.ContainsFunc(workloads, func(w *kueue.Workload) bool { return w.UID == found[i].UID }):
+			case workload.HoldsQuota(&found[i]):
+				workloads = append(workloads, &found[i])
+			default:
+				workloads = slices.Insert(workloads, 0, &found[i])
+			}
 		}
 	}
 	return workloads, errs
