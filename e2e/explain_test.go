@@ -160,3 +160,22 @@ func TestAdviceForTenants(t *testing.T) {
 	s.follow(advice, "patch clusterqueues")
 	s.in("mine").awaitAdmitted("third")
 }
+
+func TestRemediesHideOtherTenantsQuotas(t *testing.T) {
+	t.Parallel()
+	const reserved = `{.status.conditions[?(@.type=="QuotaReserved")].status}`
+	s := serve(t)
+	s.Apply(flavor("f"), queues("queueingStrategy: StrictFIFO, "+cpuQuota("4")), tenantOf("mine", "requests.cpu: 3"), tenantOf("classified", "requests.cpu: 9"))
+	s.Apply(gangIn("classified", "runs", 0, "count: 3"))
+	s.in("classified").awaitAdmitted("runs")
+	s.Apply(gangIn("classified", "head", 0, "count: 4"))
+	s.in("classified").Await("workload/head", reserved, "False")
+	s.Apply(gangIn("mine", "behind", 0, "count: 1"))
+	s.in("mine").Await("workload/behind", reserved, "False")
+
+	// Now the head lacks its tenant's quota too.
+	s.Apply(tenantOf("classified", "requests.cpu: 5"))
+	s.Await("clusterresourcequota/classified", `{.status.total.hard.requests\.cpu}`, "5")
+	ada := s.addUser("ada", "--namespace=mine")
+	require.NotContains(t, ada.advise(0, "", "explain", "behind", "-n", "mine", "-o", "yaml"), "classified")
+}

@@ -64,6 +64,12 @@ func (f *Fork) repair(p plan, w *kueue.Workload) plan {
 	}
 	for _, subject := range subjects {
 		x := f.examine(subject)
+		// Raising a tenant quota tells its name, namespace and limits.
+		if namespace := subject.object.Namespace; namespace != w.Namespace && !f.MayList(namespace) {
+			x.findings = slices.DeleteFunc(x.findings, func(found finding) bool {
+				return found.balance != nil && !found.balance.Namespaces.Has(w.Namespace)
+			})
+		}
 		for _, fix := range []func(plan) plan{x.widenTenants, func(p plan) plan { return x.widenQueue(p, false) }} {
 			if fixed := fix(p); fixed != nil {
 				return fixed
