@@ -59,7 +59,7 @@ func TestStopsInReverseOnSIGTERM(t *testing.T) {
 			stopped = append(stopped, strings.Trim(part, "\"\n"))
 		}
 	}
-	require.Equal(t, []string{"controllers", "scheduler", "events", "cache", "leader", "API server", "storage"}, stopped)
+	require.Equal(t, []string{"controllers", "scheduler", "quotas", "events", "cache", "leader", "API server", "storage"}, stopped)
 }
 
 func TestOnlyHealthChecksNeedNoCredentials(t *testing.T) {
