@@ -16,8 +16,8 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
-	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/runs"
+	"sluice.dev/sluice/internal/workload"
 )
 
 func (c *canceller) workloads() kueueclient.WorkloadInterface {
@@ -36,7 +36,7 @@ func (c *canceller) end(ctx context.Context, w *kueue.Workload) (deed string, er
 	if c.force {
 		return "", errors.New("--force is only for a Workload of 'sluice run'")
 	}
-	switch owner := connect.Owners(w)[0]; schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) {
+	switch owner := workload.Owners(w)[0]; schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) {
 	case batchv1.SchemeGroupVersion.WithKind("Job"):
 		return c.endJob(ctx, w, owner)
 	case corev1.SchemeGroupVersion.WithKind("Pod"):

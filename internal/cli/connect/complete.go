@@ -15,6 +15,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/metadata"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // completionTimeout is how long a shell may hang on a server that is away.
@@ -51,7 +53,7 @@ func (f *Flags) Workloads(command *cobra.Command, args []string, prefix string) 
 		objects, err := s.listMetadata(ctx, kueue.GroupVersion.WithResource("workloads"), s.Namespace)
 		for _, object := range objects {
 			names = append(names, object.Name)
-			for _, owner := range object.OwnerReferences {
+			for _, owner := range workload.Owners(&object) {
 				names = append(names, strings.ToLower(owner.Kind)+"/"+owner.Name)
 			}
 		}

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // FindWorkloads takes a Workload's name, or KIND/NAME of what owns it, such as job/train. It returns at least
@@ -46,7 +48,7 @@ func (s *Server) ownedBy(ctx context.Context, kind, group, name string) (owned [
 	})
 	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		w := item.(*kueue.Workload)
-		if slices.ContainsFunc(Owners(w), func(owner metav1.OwnerReference) bool {
+		if slices.ContainsFunc(workload.Owners(w), func(owner metav1.OwnerReference) bool {
 			return owner.Name == name && strings.EqualFold(owner.Kind, kind) && isInGroup(owner, group)
 		}) {
 			owned = append(owned, *w)
@@ -67,13 +69,4 @@ func (s *Server) ownedBy(ctx context.Context, kind, group, name string) (owned [
 func isInGroup(owner metav1.OwnerReference, group string) bool {
 	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
 	return group == "" || group == kind.Group || strings.TrimSuffix(group, ".") == strings.TrimSuffix(kind.Version+"."+kind.Group, ".")
-}
-
-// Owners returns what a Workload is the work of: its controller, or else all its owners, as the Pods of a group.
-// An owner beside a controller only has it collected as garbage.
-func Owners(w *kueue.Workload) []metav1.OwnerReference {
-	if controller := metav1.GetControllerOf(w); controller != nil {
-		return []metav1.OwnerReference{*controller}
-	}
-	return w.OwnerReferences
 }

@@ -114,7 +114,7 @@ func deletionsFor(w *kueue.Workload) (changes []v1alpha1.Change) {
 	if len(w.OwnerReferences) == 0 {
 		return []v1alpha1.Change{deletion}
 	}
-	for _, owner := range w.OwnerReferences {
+	for _, owner := range workload.Owners(w) {
 		switch deletion.Name = owner.Name; {
 		case isJob(owner):
 			deletion.Resource = jobsResource
