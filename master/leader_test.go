@@ -12,7 +12,10 @@ import (
 )
 
 // stoppingScheduler has a line of one, and stops when it is asked for a census.
-type stoppingScheduler struct{ stop func() }
+type stoppingScheduler struct {
+	queuestatus.Adviser
+	stop func()
+}
 
 func (stoppingScheduler) Line(context.Context, string) ([]*kueue.Workload, error) {
 	return []*kueue.Workload{{}}, nil
