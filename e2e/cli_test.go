@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,7 +35,7 @@ func newShell(t *testing.T) shell {
 func (s *server) shell() shell { return newShell(s.t).with("KUBECONFIG=" + s.Kubeconfig) }
 
 func (sh shell) with(env ...string) shell {
-	sh.env = append(sh.env[:len(sh.env):len(sh.env)], env...)
+	sh.env = slices.Concat(sh.env, env)
 	return sh
 }
 
@@ -60,14 +61,12 @@ func (sh shell) refused(args ...string) string {
 }
 
 // await waits for an output that matches.
-func (sh shell) await(pattern string, args ...string) (text string) {
+func (sh shell) await(pattern string, args ...string) {
 	sh.t.Helper()
 	require.EventuallyWithT(sh.t, func(t *assert.CollectT) {
 		out, _ := sh.command(args...).CombinedOutput()
-		text = string(out)
-		assert.Regexp(t, pattern, text)
+		assert.Regexp(t, pattern, string(out))
 	}, patience, 5*poll)
-	return text
 }
 
 // session is a command that has been started, with all that it has printed.
@@ -295,7 +294,9 @@ func TestTerminalGetsColourAndNoControlCharacters(t *testing.T) {
 	assert.NotContains(t, narrow, "\x1b")
 	assert.Regexp(t, `^NAME +QUEUE +STATE +POS +AGE +REASON\r\n`, narrow)
 
-	var listed struct{ Items []struct{ Owner, Message string } }
+	var listed struct {
+		Items []struct{ Owner, Message string }
+	}
 	require.NoError(t, json.Unmarshal([]byte(sh.output("list", "-o", "json")), &listed))
 	assert.Equal(t, "x\x1b]0;title\a\u009b2J\r", listed.Items[0].Message)
 	cancelled := sh.output("cancel", "w", "--wait=false")

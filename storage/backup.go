@@ -114,11 +114,12 @@ func checkReplaceable(path string) error {
 		return errors.New("the name of the backup is empty")
 	}
 	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
-	} else if !info.Mode().IsRegular() {
+	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is not a regular file", path)
 	}
 	file, err := os.Open(path)

@@ -148,7 +148,7 @@ func createAtOnce(team []*cluster, prefix string, clients int, created func()) m
 			code := int32(http.StatusCreated)
 			if _, err := team[i%len(team)].tryPod(idlePod(fmt.Sprint(prefix, i), "10m")); err == nil {
 				created()
-			} else if status, ok := err.(apierrors.APIStatus); ok { //nolint:errorlint // The client does not wrap these.
+			} else if status, ok := err.(apierrors.APIStatus); ok {
 				code = status.Status().Code
 			} else {
 				code = 0

@@ -52,7 +52,10 @@ func newTab(t testing.TB) *tab {
 	console, logged := chromedp.Console(ctx), make(chan []chromedp.ConsoleMessage)
 	go func() {
 		var messages []chromedp.ConsoleMessage
-		for message := range console {
+		for message, err := range console {
+			if err != nil { // The tab has closed.
+				break
+			}
 			messages = append(messages, message)
 		}
 		logged <- messages

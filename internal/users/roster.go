@@ -21,7 +21,10 @@ import (
 )
 
 // The names of the Secrets, which are part of the stored format.
-const AuthorityName, RosterName = "ca", "users"
+const (
+	AuthorityName = "ca"
+	RosterName    = "users"
+)
 
 // Secrets keeps values that no API serves.
 type Secrets interface {

@@ -69,10 +69,10 @@ func TestEachCheckerRejectsABadHistory(t *testing.T) {
 		"a late start":   {skip(0), ErrNotResumable},
 		"an early start": {func(r *Resource, _ []Event) { r.Watches[0].After = 11 }, ErrNotResumable},
 
-		"an invented event":       {func(r *Resource, e []Event) { e[5] = Event{Added, 3, Version{"z", 19}, second(10)} }, ErrNotFaithful},
-		"a refused write is seen": {func(r *Resource, e []Event) { e[5] = Event{Modified, 0, Version{"x", 19}, second(10)} }, ErrNotFaithful},
-		"a seen deletion is lost": {func(r *Resource, e []Event) { e[5] = Event{Deleted, 0, Version{"b", 17}, second(8)} }, ErrNotFaithful},
-		"a seen revision is lost": {func(r *Resource, e []Event) { e[5] = Event{Bookmark, 0, Version{"", 19}, second(8)} }, ErrNotFaithful},
+		"an invented event":       {func(_ *Resource, e []Event) { e[5] = Event{Added, 3, Version{"z", 19}, second(10)} }, ErrNotFaithful},
+		"a refused write is seen": {func(_ *Resource, e []Event) { e[5] = Event{Modified, 0, Version{"x", 19}, second(10)} }, ErrNotFaithful},
+		"a seen deletion is lost": {func(_ *Resource, e []Event) { e[5] = Event{Deleted, 0, Version{"b", 17}, second(8)} }, ErrNotFaithful},
+		"a seen revision is lost": {func(_ *Resource, e []Event) { e[5] = Event{Bookmark, 0, Version{"", 19}, second(8)} }, ErrNotFaithful},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := good()

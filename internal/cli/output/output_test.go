@@ -23,8 +23,8 @@ func TestPrintfEscapesEveryKindOfArgument(t *testing.T) {
 	type name string
 	var out strings.Builder
 	terminal := &Terminal{out: &out, colour: true}
-	terminal.Printf("%s %v %v %3d %s\n", name("\x1b"), errors.New("\n"), []string{"\a"}, 7, Good("\r"))
-	assert.Equal(t, `\x1b \n [\a]   7 `+"\x1b[32m\\r\x1b[0m\n", out.String())
+	terminal.Printf("%s %v %v %3d %s\n", name("\x1b"), errors.New("a\nb"), []string{"\a"}, 7, Good("\r"))
+	assert.Equal(t, `\x1b a\nb [\a]   7 `+"\x1b[32m\\r\x1b[0m\n", out.String())
 }
 
 func TestFormatsForProgramsKeepTextAndHaveNoControls(t *testing.T) {

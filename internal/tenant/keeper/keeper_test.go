@@ -171,7 +171,7 @@ func TestAReviewWaitsForItsNamespace(t *testing.T) {
 }
 
 func TestAStuckPodStopsCosting(t *testing.T) {
-	run(t, func(t *testing.T, f *fixture) {
+	run(t, func(_ *testing.T, f *fixture) {
 		f.limit("cpu: 2, count/pods: 9")
 		deletion := f.create(f.pod("a/stuck", "2"))
 		deletion.Object.SetDeletionTimestamp(&metav1.Time{Time: time.Now().Add(30 * time.Second)})

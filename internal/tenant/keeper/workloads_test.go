@@ -136,7 +136,7 @@ func TestAnAdmissionThatCannotBeStoredHoldsNothing(t *testing.T) {
 }
 
 func TestAReservationFollowsTheHostsDefaults(t *testing.T) {
-	run(t, func(t *testing.T, f *fixture) {
+	run(t, func(_ *testing.T, f *fixture) {
 		f.limit("memory: 9Gi")
 		w, _ := f.workload("a/job", 2)
 		f.put(admitted(w))

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sort"
 
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apis/v1alpha1"
@@ -131,7 +130,7 @@ func (c *clinic) tryPriorities(e *entry) {
 	}
 	for _, class := range higher {
 		raise := change(nil, c.patient, func(w *kueue.Workload) {
-			w.Spec.PriorityClassRef, w.Spec.Priority = kueue.NewWorkloadPriorityClassRef(class.Name), ptr.To(class.Value)
+			w.Spec.PriorityClassRef, w.Spec.Priority = kueue.NewWorkloadPriorityClassRef(class.Name), new(class.Value)
 		})
 		if c.offer(raise, fmt.Sprintf("Give it the priority class %s (%d).", class.Name, class.Value)) {
 			return

@@ -46,11 +46,12 @@ func openTree(path string) (*tree, error) {
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if !info.Mode().IsRegular() {
+	case !info.Mode().IsRegular():
 		return nil, damaged("it is not a regular file")
-	} else if info.Size() == 0 {
+	case info.Size() == 0:
 		return nil, damaged("the file is empty")
 	}
 	t := new(tree)

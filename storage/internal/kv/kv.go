@@ -16,7 +16,7 @@ var (
 	// ErrTooLarge reports a write above the size limit. Nothing was written.
 	ErrTooLarge = errors.New("the value is too large")
 	// ErrFull reports a write for which there is no room. Nothing was written.
-	ErrFull = errors.New("Sluice's storage is full") //nolint:staticcheck,revive // It starts with a name.
+	ErrFull = errors.New("Sluice's storage is full") //nolint:staticcheck // It starts with a name.
 )
 
 // Store has one revision counter, which each successful write advances by one.
