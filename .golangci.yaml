@@ -7,6 +7,9 @@ linters:
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, modernize, nilerr, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # openapi-gen reads omitempty as "optional", and a list's own DeepCopy would be mistaken for its metadata's.
+      - {path: apis/quota/, text: "omitzero|QF1008"}
   settings:
     misspell:
       ignore-rules: [creater] # A field of Kubernetes' API installer.

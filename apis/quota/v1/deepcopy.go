@@ -29,14 +29,14 @@ func (q *AppliedClusterResourceQuota) DeepCopyObject() runtime.Object { return q
 // DeepCopyObject implements runtime.Object.
 func (l *ClusterResourceQuotaList) DeepCopyObject() runtime.Object {
 	return &ClusterResourceQuotaList{
-		TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: copyEach(l.Items, (*ClusterResourceQuota).DeepCopy),
+		TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: copyEach(l.Items, (*ClusterResourceQuota).DeepCopy),
 	}
 }
 
 // DeepCopyObject implements runtime.Object.
 func (l *AppliedClusterResourceQuotaList) DeepCopyObject() runtime.Object {
 	return &AppliedClusterResourceQuotaList{
-		TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy(), Items: copyEach(l.Items, (*AppliedClusterResourceQuota).DeepCopy),
+		TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy(), Items: copyEach(l.Items, (*AppliedClusterResourceQuota).DeepCopy),
 	}
 }
 

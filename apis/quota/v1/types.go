@@ -23,7 +23,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 type ClusterResourceQuota struct {
 	metav1.TypeMeta `json:",inline"`
 	// Standard object metadata.
-	metav1.ObjectMeta `json:"metadata,omitzero"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec has the namespaces and their common limits.
 	Spec ClusterResourceQuotaSpec `json:"spec"`
@@ -86,7 +86,7 @@ type ResourceQuotaStatusByNamespace struct {
 type ClusterResourceQuotaList struct {
 	metav1.TypeMeta `json:",inline"`
 	// Standard list metadata.
-	metav1.ListMeta `json:"metadata,omitzero"`
+	metav1.ListMeta `json:"metadata,omitempty"`
 
 	// Items are the quotas.
 	Items []ClusterResourceQuota `json:"items"`
@@ -96,7 +96,7 @@ type ClusterResourceQuotaList struct {
 type AppliedClusterResourceQuota struct {
 	metav1.TypeMeta `json:",inline"`
 	// Standard object metadata.
-	metav1.ObjectMeta `json:"metadata,omitzero"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// Spec has the namespaces and their common limits.
 	Spec ClusterResourceQuotaSpec `json:"spec"`
@@ -108,7 +108,7 @@ type AppliedClusterResourceQuota struct {
 type AppliedClusterResourceQuotaList struct {
 	metav1.TypeMeta `json:",inline"`
 	// Standard list metadata.
-	metav1.ListMeta `json:"metadata,omitzero"`
+	metav1.ListMeta `json:"metadata,omitempty"`
 
 	// Items are the quotas.
 	Items []AppliedClusterResourceQuota `json:"items"`
