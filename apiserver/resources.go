@@ -24,6 +24,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/cohort"
 	"sluice.dev/sluice/apiserver/internal/registry/event"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
+	"sluice.dev/sluice/apiserver/internal/registry/multikueuecluster"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/resourcequota"
@@ -78,6 +79,8 @@ func newResources(
 	add(registry.New(backend, custom("Cohort"), cohort.Rules(settings)))
 	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
+	add(registry.New(backend, custom("MultiKueueCluster"), multikueuecluster.Rules()))
+	add(registry.New(backend, custom("MultiKueueConfig"), registry.Rules[*kueue.MultiKueueConfig]{}))
 	if c.servesQuotaGroup() {
 		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules()))
 	}

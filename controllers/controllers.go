@@ -28,6 +28,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 )
 
@@ -124,6 +125,7 @@ type Config struct {
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
 	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
+	env.Members = new(multikueue.Connections)
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)

@@ -69,6 +69,7 @@ func kueueFile(t *testing.T, path string) string {
 
 // everything sets all that Sluice acts on.
 const everything = `
+multiKueue: {origin: hub, gcInterval: 0s, workerLostTimeout: 1m, dispatcherName: example.com/own}
 waitForPodsReady:
   timeout: 90s
   recoveryTimeout: 0s
@@ -262,10 +263,10 @@ func TestKueuesStockFile(t *testing.T) {
 
 func TestGates(t *testing.T) {
 	s, warned := mustLoad(t,
-		header(kueueV1beta2)+"featureGates: {PartialAdmission: false, VisibilityOnDemand: false, MultiKueue: true, LendingLimit: true, PriorityBoost: true}",
+		header(kueueV1beta2)+"featureGates: {PartialAdmission: false, VisibilityOnDemand: false, MultiKueue: false, LendingLimit: true, PriorityBoost: true}",
 		"--feature-gates=VisibilityOnDemand=true,PriorityBoost=false", "--feature-gates=FlavorFungibility=false")
 	assert.Equal(t, Gates{VisibilityOnDemand: true}, s.Gates)
-	assert.Equal(t, []string{"FlavorFungibility=false", "MultiKueue=true"}, warned)
+	assert.Equal(t, []string{"FlavorFungibility=false", "MultiKueue=false"}, warned)
 	assert.Equal(t, Gates{PartialAdmission: true, VisibilityOnDemand: true}, Default().Gates)
 
 	_, _, err := load(t, header(kueueV1beta2), "--feature-gates=multiqueue=true")

@@ -59,6 +59,10 @@ func fixedGates() map[string]bool {
 		"LocalQueueDefaulting":                        true,
 		"LocalQueueMetrics":                           true,
 		"ManagedJobsNamespaceSelectorAlwaysRespected": true,
+		"MultiKueue":                                  true,
+		"MultiKueueBatchJobWithManagedBy":             true,
+		"MultiKueueRedoAdmissionOnEvictionInWorker":   true,
+		"MultiKueueWaitForWorkloadAdmitted":           true,
 		"ObjectRetentionPolicies":                     true,
 		"PrioritySortingWithinCohort":                 true,
 		"PropagateBatchJobLabelsToWorkload":           true,
@@ -94,15 +98,11 @@ func fixedGates() map[string]bool {
 		"TopologyAwareScheduling":                     false,
 		"VectorizedResourceRequests":                  false,
 
-		// Nor MultiKueue.
-		"MultiKueue":                                false,
-		"MultiKueueAdaptersForCustomJobs":           false,
-		"MultiKueueAllowInsecureKubeconfigs":        false,
-		"MultiKueueBatchJobWithManagedBy":           false,
-		"MultiKueueClusterProfile":                  false,
-		"MultiKueueOrchestratedPreemption":          false,
-		"MultiKueueRedoAdmissionOnEvictionInWorker": false,
-		"MultiKueueWaitForWorkloadAdmitted":         false,
+		// Nor these parts of MultiKueue.
+		"MultiKueueAdaptersForCustomJobs":    false,
+		"MultiKueueAllowInsecureKubeconfigs": false,
+		"MultiKueueClusterProfile":           false,
+		"MultiKueueOrchestratedPreemption":   false,
 
 		// Nor these ways with Jobs and Pods.
 		"DeferRayServiceFinalizationForRedisCleanup": false,

@@ -43,6 +43,7 @@ func newSettings(file *v1alpha1.Configuration) *Settings {
 		s.FairSharing.PreemptionStrategies = bothStrategies()
 	}
 	s.AdmissionFairSharing = file.AdmissionFairSharing
+	s.MultiKueue = multiKueueOf(file.MultiKueue)
 	s.ObjectRetentionPolicies = file.ObjectRetentionPolicies
 	s.Metrics.EnableClusterQueueResources = file.Metrics.EnableClusterQueueResources
 	s.Metrics.LocalQueueMetrics = file.Metrics.LocalQueueMetrics

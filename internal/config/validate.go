@@ -26,6 +26,7 @@ func (s *Settings) validate() field.ErrorList {
 		validateFairSharing(s.FairSharing, field.NewPath("fairSharing")),
 		validateAdmissionFairSharing(s.AdmissionFairSharing, field.NewPath("admissionFairSharing")),
 		validateResources(s.Resources, field.NewPath("resources")),
+		validateMultiKueue(s.MultiKueue, field.NewPath("multiKueue")),
 		validateRetention(s.ObjectRetentionPolicies, field.NewPath("objectRetentionPolicies")),
 		metavalidation.ValidateLabelSelector(s.Metrics.LocalQueueMetrics.LocalQueueSelector,
 			metavalidation.LabelSelectorValidationOptions{}, field.NewPath("metrics", "localQueueMetrics", "localQueueSelector")),

@@ -16,6 +16,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/internal/tenant/keeper"
 )
@@ -31,6 +32,8 @@ type Env struct {
 	Events   *events.Recorder
 	Queues   queuestatus.Source
 	Quotas   Quotas
+	// Members is filled by the multikueuecluster controller.
+	Members *multikueue.Connections
 	// Host is nil when Sluice stands alone.
 	Host *host.Host
 }

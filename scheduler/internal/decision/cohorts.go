@@ -241,6 +241,7 @@ func (s *State) activity(q *clusterQueue, cycle []kueue.CohortReference) metav1.
 	if len(idle) > 0 {
 		because(kueue.ClusterQueueActiveReasonAdmissionCheckInactive, "references inactive AdmissionCheck(s): "+join(idle))
 	}
+	s.misusedMultiKueue(q.object, because)
 	if cycle != nil {
 		because(reasonCohortCycle, "is under Cohorts whose parents form a cycle: "+join(cycle))
 	}
@@ -262,6 +263,25 @@ func (s *State) unusableChecks(queue *kueue.ClusterQueue) (missing, inactive []k
 	slices.Sort(missing)
 	slices.Sort(inactive)
 	return slices.Compact(missing), slices.Compact(inactive)
+}
+
+// misusedMultiKueue reports the checks with which a Workload could not know where it is to run.
+func (s *State) misusedMultiKueue(queue *kueue.ClusterQueue, because func(reason, cause string)) {
+	by := func(controller string, names []kueue.AdmissionCheckReference) []kueue.AdmissionCheckReference {
+		return slices.DeleteFunc(slices.Clone(names), func(name kueue.AdmissionCheckReference) bool { return s.checks[name].controller != controller })
+	}
+	// An admission without flavors requires every check.
+	all, everywhere := workload.RequiredChecks(new(kueue.Admission), queue), workload.RequiredChecks(nil, queue)
+	sending, provisioning := by(kueue.MultiKueueControllerName, all), by(kueue.ProvisioningRequestControllerName, all)
+	if len(sending) > 1 {
+		because(kueue.ClusterQueueActiveReasonMultipleMultiKueueAdmissionChecks, "has more than one MultiKueue AdmissionCheck: "+join(sending))
+	}
+	if len(by(kueue.MultiKueueControllerName, everywhere)) < len(sending) {
+		because(kueue.ClusterQueueActiveReasonMultiKueueAdmissionCheckAppliedPerFlavor, "has a MultiKueue AdmissionCheck on only some of its flavors")
+	}
+	if len(sending) > 0 && len(provisioning) > 0 {
+		because(kueue.ClusterQueueActiveReasonMultiKueueWithProvisioningRequest, "has both MultiKueue and ProvisioningRequest AdmissionChecks: "+join(slices.Concat(sending, provisioning)))
+	}
 }
 
 func join[T ~string](names []T) string {

@@ -45,9 +45,7 @@ func ignored(w *kueue.Workload) []string {
 func ignoredStatus(w *kueue.Workload) []string {
 	status := &w.Status
 	return fieldrules.Named(map[string]bool{
-		"status.preemptionGates":       len(status.PreemptionGates) > 0,
-		"status.unhealthyNodes":        len(status.UnhealthyNodes) > 0,
-		"status.clusterName":           status.ClusterName != nil,
-		"status.nominatedClusterNames": len(status.NominatedClusterNames) > 0,
+		"status.preemptionGates": len(status.PreemptionGates) > 0,
+		"status.unhealthyNodes":  len(status.UnhealthyNodes) > 0,
 	})
 }
