@@ -29,6 +29,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/apiserver/internal/auth"
 	"sluice.dev/sluice/apiserver/internal/crd"
 	"sluice.dev/sluice/apiserver/internal/inprocess"
@@ -140,7 +141,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
-	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion)}
+	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion, v1alpha1.GroupVersion())}
 	if s.resources, err = newResources(backend, s.definitions, c, arrivals); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -23,6 +24,11 @@ import (
 
 func addOwnTypes(scheme *runtime.Scheme) {
 	scheme.AddKnownTypes(v1alpha1.GroupVersion(), &v1alpha1.Explanation{}, &v1alpha1.Trial{})
+	scheme.AddKnownTypes(v1alpha1.GroupVersion(),
+		&v1alpha1.MemberCluster{}, &v1alpha1.MemberClusterList{},
+		&v1alpha1.Placement{}, &v1alpha1.PlacementList{},
+		&v1alpha1.PlacementPolicy{}, &v1alpha1.PlacementPolicyList{},
+	)
 	metav1.AddToGroupVersion(scheme, v1alpha1.GroupVersion())
 }
 
@@ -34,9 +40,11 @@ func (s *Server) installOwnGroup(c Config, authorize authorizer.Authorizer) erro
 	if c.Host != nil {
 		advising.Host = c.Host.Client
 	}
+	served := s.endpointsOf(version)
+	maps.Copy(served, advising.Endpoints())
 	err := s.generic.InstallAPIGroup(&server.APIGroupInfo{
 		PrioritizedVersions:          []schema.GroupVersion{version},
-		VersionedResourcesStorageMap: map[string]map[string]rest.Storage{version.Version: advising.Endpoints()},
+		VersionedResourcesStorageMap: map[string]map[string]rest.Storage{version.Version: served},
 		OptionsExternalVersion:       &corev1.SchemeGroupVersion,
 		Scheme:                       s.scheme, ParameterCodec: metav1.ParameterCodec, NegotiatedSerializer: serializer,
 	})
@@ -61,6 +69,11 @@ func (s *Server) addBackups(handler http.Handler) error {
 		{Name: "explanations", SingularName: "explanation", Kind: "Explanation", Namespaced: true, Verbs: []string{"get"}},
 		{Name: "trials", SingularName: "trial", Kind: "Trial", Namespaced: true, Verbs: []string{"create"}},
 	}
+	for _, r := range s.resources {
+		if r.Versions[0] == version {
+			resources = append(resources, r.Discovery()...)
+		}
+	}
 	service.SetDynamicRoutes(true)
 	if err := service.RemoveRoute(root+"/", http.MethodGet); err != nil {
 		return fmt.Errorf("replacing the discovery of %s: %w", version, err)
@@ -69,6 +82,9 @@ func (s *Server) addBackups(handler http.Handler) error {
 	aggregated, err := endpoints.ConvertGroupVersionIntoToDiscovery(resources)
 	for _, resource := range aggregated {
 		resource.ResponseKind.Group, resource.ResponseKind.Version = version.Group, version.Version
+		for _, subresource := range resource.Subresources {
+			*subresource.ResponseKind = *resource.ResponseKind
+		}
 	}
 	s.generic.AggregatedDiscoveryGroupManager.AddGroupVersion(version.Group, apidiscoveryv2.APIVersionDiscovery{
 		Version: version.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent, Resources: aggregated,

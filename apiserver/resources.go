@@ -24,8 +24,11 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/cohort"
 	"sluice.dev/sluice/apiserver/internal/registry/event"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
+	"sluice.dev/sluice/apiserver/internal/registry/membercluster"
 	"sluice.dev/sluice/apiserver/internal/registry/multikueuecluster"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
+	"sluice.dev/sluice/apiserver/internal/registry/placement"
+	"sluice.dev/sluice/apiserver/internal/registry/placementpolicy"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/resourcequota"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
@@ -81,6 +84,9 @@ func newResources(
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
 	add(registry.New(backend, custom("MultiKueueCluster"), multikueuecluster.Rules()))
 	add(registry.New(backend, custom("MultiKueueConfig"), registry.Rules[*kueue.MultiKueueConfig]{}))
+	add(registry.New(backend, membercluster.Shape(), membercluster.Rules()))
+	add(registry.New(backend, placement.Shape(), placement.Rules()))
+	add(registry.New(backend, placementpolicy.Shape(), placementpolicy.Rules()))
 	if c.servesQuotaGroup() {
 		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules()))
 	}

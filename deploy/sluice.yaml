@@ -295,6 +295,15 @@ rules:
   - explanations
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - placements
+  - placements/status
+  verbs:
+  - get
+  - list
+  - watch
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -364,6 +373,15 @@ rules:
   - explanations
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - placements
+  - placements/status
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - sluice.dev
   resources:

@@ -47,6 +47,12 @@ func memberVerbs() map[string]string {
 		"explanations.sluice.dev": "get",
 		"trials.sluice.dev":       "create",
 
+		"memberclusters.sluice.dev":        nothing,
+		"memberclusters.sluice.dev/status": nothing,
+		"placementpolicies.sluice.dev":     nothing,
+		"placements.sluice.dev":            read,
+		"placements.sluice.dev/status":     read,
+
 		"selfsubjectaccessreviews.authorization.k8s.io": "create",
 		"selfsubjectrulesreviews.authorization.k8s.io":  "create",
 		"selfsubjectreviews.authentication.k8s.io":      "create",

@@ -18,6 +18,10 @@ func TestCopiesAreEqualAndShareNothing(t *testing.T) {
 	for _, newObject := range []func() runtime.Object{
 		func() runtime.Object { return new(Explanation) },
 		func() runtime.Object { return new(Trial) },
+		func() runtime.Object { return new(DeliveryList) },
+		func() runtime.Object { return new(MemberClusterList) },
+		func() runtime.Object { return new(PlacementList) },
+		func() runtime.Object { return new(PlacementPolicyList) },
 	} {
 		original := filled(newObject())
 		clone := original.DeepCopyObject()

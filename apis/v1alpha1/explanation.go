@@ -102,6 +102,7 @@ const (
 	StageTenantQuota Stage = "TenantQuota"
 	StagePlugin      Stage = "Plugin"
 	StageNodeFit     Stage = "NodeFit"
+	StagePlacement   Stage = "Placement"
 )
 
 // Result is a stage's answer.
@@ -120,9 +121,9 @@ const (
 //
 // +k8s:openapi-gen=true
 type Verdict struct {
-	// Stage is Queue, Quota, TenantQuota, Plugin or NodeFit.
+	// Stage is Queue, Quota, TenantQuota, Plugin, NodeFit or Placement.
 	Stage Stage `json:"stage"`
-	// Subject is the queue, the tenant quota or the plugin that has the say.
+	// Subject is the queue, the tenant quota, the plugin or the placement policy that has the say.
 	Subject string `json:"subject,omitempty"`
 	// PodSet is absent if the verdict is about the whole Workload.
 	PodSet string `json:"podSet,omitempty"`

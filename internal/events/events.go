@@ -22,6 +22,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
 )
 
@@ -91,6 +92,9 @@ func kindOf(object client.Object) schema.GroupVersionKind {
 	goType := client.KeyOf(object).Type.Elem()
 	if goType.PkgPath() == reflect.TypeFor[kueue.Workload]().PkgPath() {
 		return kueue.GroupVersion.WithKind(goType.Name())
+	}
+	if goType.PkgPath() == reflect.TypeFor[v1alpha1.Placement]().PkgPath() {
+		return v1alpha1.GroupVersion().WithKind(goType.Name())
 	}
 	if goType == reflect.TypeFor[quotav1.ClusterResourceQuota]() {
 		return quotav1.GroupVersion.WithKind(goType.Name())

@@ -89,6 +89,7 @@ func userRoles() []runtime.Object {
 		rule(visibility.SchemeGroupVersion.Group, of("localqueues/pendingworkloads"), of("get")),
 		rule(quotav1.GroupVersion.Group, of("appliedclusterresourcequotas"), of("get", "list")),
 		rule(v1alpha1.GroupVersion().Group, of("explanations"), of("get")),
+		rule(v1alpha1.GroupVersion().Group, of("placements", "placements/status"), of("get", "list", "watch")),
 	)
 	editor := clusterRole(Name+"-edit", rule(v1alpha1.GroupVersion().Group, of("trials"), of("create")))
 	for _, into := range of("edit", "admin") {

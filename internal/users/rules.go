@@ -35,6 +35,7 @@ func NamespaceRules() []rbacv1.PolicyRule {
 		rule(read, group, "localqueues", "localqueues/status"),
 		rule(get, visibility.GroupVersion.Group, "localqueues/pendingworkloads"),
 		rule(get, v1alpha1.GroupVersion().Group, "explanations"),
+		rule(read, v1alpha1.GroupVersion().Group, "placements", "placements/status"),
 		rule([]string{"create"}, v1alpha1.GroupVersion().Group, "trials"),
 		rule(append(get, "list"), quotav1.GroupVersion.Group, "appliedclusterresourcequotas"),
 		rule(read, corev1.GroupName, "events", "resourcequotas", "resourcequotas/status"),

@@ -198,6 +198,18 @@ func (r *Resource) Endpoints() map[string]rest.Storage {
 	return endpoints
 }
 
+// Discovery describes the Endpoints.
+func (r *Resource) Discovery() []metav1.APIResource {
+	described := []metav1.APIResource{{
+		Name: r.Names.Plural, SingularName: r.Names.Singular, Kind: r.Names.Kind, Namespaced: r.Namespaced, ShortNames: r.Names.ShortNames, Categories: r.Names.Categories,
+		Verbs: []string{"create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"},
+	}}
+	if r.Status == nil {
+		return described
+	}
+	return append(described, metav1.APIResource{Name: r.Names.Plural + "/status", Kind: r.Names.Kind, Namespaced: r.Namespaced, Verbs: []string{"get", "patch", "update"}})
+}
+
 type mainEndpoint struct {
 	*genericregistry.Store
 	names crd.Names

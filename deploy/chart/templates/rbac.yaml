@@ -359,6 +359,15 @@ rules:
   - explanations
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - placements
+  - placements/status
+  verbs:
+  - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -426,6 +435,15 @@ rules:
   - explanations
   verbs:
   - get
+- apiGroups:
+  - sluice.dev
+  resources:
+  - placements
+  - placements/status
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - sluice.dev
   resources:

@@ -55,3 +55,5 @@ items:
   kind: Workload
   metadata: {name: waiting, namespace: team}
   spec: {queueName: queue, podSets: [{template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1500m}}}]}}}]}
+- {apiVersion: sluice.dev/v1alpha1, kind: MemberCluster, metadata: {name: edge}, spec: {syncMode: Pull, region: north, zones: [a]}}
+- {apiVersion: sluice.dev/v1alpha1, kind: PlacementPolicy, metadata: {name: policy}, spec: {replicaScheduling: {replicaDivisionPreference: Aggregated}}}

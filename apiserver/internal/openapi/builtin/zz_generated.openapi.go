@@ -380,19 +380,49 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/quota/v1.ClusterResourceQuotaSpec":        schema_sluice_apis_quota_v1_ClusterResourceQuotaSpec(ref),
 		"sluice.dev/sluice/apis/quota/v1.ClusterResourceQuotaStatus":      schema_sluice_apis_quota_v1_ClusterResourceQuotaStatus(ref),
 		"sluice.dev/sluice/apis/quota/v1.ResourceQuotaStatusByNamespace":  schema_sluice_apis_quota_v1_ResourceQuotaStatusByNamespace(ref),
+		"sluice.dev/sluice/apis/v1alpha1.APIEnablement":                   schema_sluicedev_sluice_apis_v1alpha1_APIEnablement(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Assignment":                      schema_sluicedev_sluice_apis_v1alpha1_Assignment(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Change":                          schema_sluicedev_sluice_apis_v1alpha1_Change(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ClusterAffinity":                 schema_sluicedev_sluice_apis_v1alpha1_ClusterAffinity(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ClusterEviction":                 schema_sluicedev_sluice_apis_v1alpha1_ClusterEviction(ref),
+		"sluice.dev/sluice/apis/v1alpha1.DeliveredCopy":                   schema_sluicedev_sluice_apis_v1alpha1_DeliveredCopy(ref),
+		"sluice.dev/sluice/apis/v1alpha1.DeliveredShare":                  schema_sluicedev_sluice_apis_v1alpha1_DeliveredShare(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Delivery":                        schema_sluicedev_sluice_apis_v1alpha1_Delivery(ref),
+		"sluice.dev/sluice/apis/v1alpha1.DeliveryList":                    schema_sluicedev_sluice_apis_v1alpha1_DeliveryList(ref),
+		"sluice.dev/sluice/apis/v1alpha1.DeliverySpec":                    schema_sluicedev_sluice_apis_v1alpha1_DeliverySpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.DeliveryStatus":                  schema_sluicedev_sluice_apis_v1alpha1_DeliveryStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Estimate":                        schema_sluicedev_sluice_apis_v1alpha1_Estimate(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Explanation":                     schema_sluicedev_sluice_apis_v1alpha1_Explanation(ref),
+		"sluice.dev/sluice/apis/v1alpha1.FieldSelector":                   schema_sluicedev_sluice_apis_v1alpha1_FieldSelector(ref),
+		"sluice.dev/sluice/apis/v1alpha1.MemberCluster":                   schema_sluicedev_sluice_apis_v1alpha1_MemberCluster(ref),
+		"sluice.dev/sluice/apis/v1alpha1.MemberClusterList":               schema_sluicedev_sluice_apis_v1alpha1_MemberClusterList(ref),
+		"sluice.dev/sluice/apis/v1alpha1.MemberClusterSpec":               schema_sluicedev_sluice_apis_v1alpha1_MemberClusterSpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.MemberClusterStatus":             schema_sluicedev_sluice_apis_v1alpha1_MemberClusterStatus(ref),
+		"sluice.dev/sluice/apis/v1alpha1.MemberReport":                    schema_sluicedev_sluice_apis_v1alpha1_MemberReport(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Outlook":                         schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Placement":                       schema_sluicedev_sluice_apis_v1alpha1_Placement(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementList":                   schema_sluicedev_sluice_apis_v1alpha1_PlacementList(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementPolicy":                 schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicy(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementPolicyList":             schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicyList(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementPolicySpec":             schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicySpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementSpec":                   schema_sluicedev_sluice_apis_v1alpha1_PlacementSpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.PlacementStatus":                 schema_sluicedev_sluice_apis_v1alpha1_PlacementStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Remedy":                          schema_sluicedev_sluice_apis_v1alpha1_Remedy(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ReplicaScheduling":               schema_sluicedev_sluice_apis_v1alpha1_ReplicaScheduling(ref),
 		"sluice.dev/sluice/apis/v1alpha1.ResourceFit":                     schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ResourceSummary":                 schema_sluicedev_sluice_apis_v1alpha1_ResourceSummary(ref),
+		"sluice.dev/sluice/apis/v1alpha1.Share":                           schema_sluicedev_sluice_apis_v1alpha1_Share(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ShareStatus":                     schema_sluicedev_sluice_apis_v1alpha1_ShareStatus(ref),
+		"sluice.dev/sluice/apis/v1alpha1.SpreadConstraint":                schema_sluicedev_sluice_apis_v1alpha1_SpreadConstraint(ref),
+		"sluice.dev/sluice/apis/v1alpha1.StaticWeight":                    schema_sluicedev_sluice_apis_v1alpha1_StaticWeight(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Submission":                      schema_sluicedev_sluice_apis_v1alpha1_Submission(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Trial":                           schema_sluicedev_sluice_apis_v1alpha1_Trial(ref),
 		"sluice.dev/sluice/apis/v1alpha1.TrialSpec":                       schema_sluicedev_sluice_apis_v1alpha1_TrialSpec(ref),
 		"sluice.dev/sluice/apis/v1alpha1.TrialStatus":                     schema_sluicedev_sluice_apis_v1alpha1_TrialStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Verdict":                         schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref),
+		"sluice.dev/sluice/apis/v1alpha1.WeightPreference":                schema_sluicedev_sluice_apis_v1alpha1_WeightPreference(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Workload":                        schema_sluicedev_sluice_apis_v1alpha1_Workload(ref),
+		"sluice.dev/sluice/apis/v1alpha1.WorkloadSelector":                schema_sluicedev_sluice_apis_v1alpha1_WorkloadSelector(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Workloads":                       schema_sluicedev_sluice_apis_v1alpha1_Workloads(ref),
 	}
 }
@@ -20233,6 +20263,47 @@ func schema_sluice_apis_quota_v1_ResourceQuotaStatusByNamespace(ref common.Refer
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_APIEnablement(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "APIEnablement is the kinds that a member serves in one version of one group.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"groupVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "GroupVersion is as in an object's apiVersion.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kinds": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Kinds are as in an object's kind.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"groupVersion", "kinds"},
+			},
+		},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_Assignment(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -20346,6 +20417,434 @@ func schema_sluicedev_sluice_apis_v1alpha1_Change(ref common.ReferenceCallback) 
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_ClusterAffinity(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ClusterAffinity picks the clusters that match all of its fields that are set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"labelSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LabelSelector is on the cluster's labels.",
+							Ref:         ref(metav1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"fieldSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "FieldSelector is on its provider, region and zones.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.FieldSelector"),
+						},
+					},
+					"clusterNames": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterNames are the names that it may have.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"exclude": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Exclude are names that it must not have.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.LabelSelector{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.FieldSelector"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_ClusterEviction(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ClusterEviction records that a share was taken away from a cluster.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"fromCluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "FromCluster names the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reason is ClusterLost or ShareRefused.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message has the details.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"creationTimestamp": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CreationTimestamp is when it happened.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"fromCluster", "reason", "creationTimestamp"},
+			},
+		},
+		Dependencies: []string{
+			metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_DeliveredCopy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DeliveredCopy identifies a copy. The copy carries it too, so a manager that has lost its data can tell what runs.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster, Namespace and Name say where the copy is.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Default: "",
+							Type:    []string{"string"},
+							Format:  "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Default: "",
+							Type:    []string{"string"},
+							Format:  "",
+						},
+					},
+					"workload": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Workload names the original, in the same namespace of the manager.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "UID is that of the original's job, or of the original if it is bare. It is empty on a copy that Kueue made.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"evictions": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Evictions is how often the original had been evicted when it was copied.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"share": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Share is set if the work runs on several clusters.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.DeliveredShare"),
+						},
+					},
+				},
+				Required: []string{"cluster", "namespace", "name", "workload"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.DeliveredShare"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_DeliveredShare(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DeliveredShare is a copy's part in work that is Divided or Duplicated.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ID is that of the share in the Placement.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"divided": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Divided is false if each copy is whole.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"parts": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Parts of Total are this copy's. They count pods if the work is divided, and otherwise copies.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"total": {
+						SchemaProps: spec.SchemaProps{
+							Default: 0,
+							Type:    []string{"integer"},
+							Format:  "int32",
+						},
+					},
+				},
+				Required: []string{"id", "parts", "total"},
+			},
+		},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Delivery(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Delivery is one copy of a Workload on one member cluster. The manager writes the spec, and whoever reaches the member writes the status. It lasts until the copy is known to be gone. It is cluster-scoped.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Default: map[string]interface{}{},
+							Ref:     ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Default: map[string]interface{}{},
+							Ref:     ref("sluice.dev/sluice/apis/v1alpha1.DeliverySpec"),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Default: map[string]interface{}{},
+							Ref:     ref("sluice.dev/sluice/apis/v1alpha1.DeliveryStatus"),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.DeliverySpec", "sluice.dev/sluice/apis/v1alpha1.DeliveryStatus"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_DeliveryList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DeliveryList is a list of Deliveries.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Default: map[string]interface{}{},
+							Ref:     ref(metav1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Type: []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Delivery"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ListMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.Delivery"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_DeliverySpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DeliverySpec is what the manager wants of a member.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"copy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Copy cannot change.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.DeliveredCopy"),
+						},
+					},
+					"action": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Action is Reserve, Run, Observe or Withdraw.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"started": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Started is set once the copy may have begun to run, and stays while it is withdrawn.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"workload": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Workload is the manifest of the copy. One that was found on the member has none.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"job": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Job is the manifest of the object that runs it, from its start on. A bare Workload has none.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"copy", "action"},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.DeliveredCopy"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_DeliveryStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "DeliveryStatus is what the member last showed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ObservedGeneration is that of the spec which this answers.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Phase is Pending, Refused, Admitted, Running, Stopped, Finished, Withdrawing or Withdrawn.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reason is that of the copy's Finished condition.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Type:   []string{"string"},
+							Format: "",
+						},
+					},
+					"admittedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "AdmittedAt is by the member's clock.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"podsReady": {
+						SchemaProps: spec.SchemaProps{
+							Description: "PodsReady is that condition of the copy.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"job": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Job is the job on the member, with nothing but its status.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_Estimate(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -20424,6 +20923,317 @@ func schema_sluicedev_sluice_apis_v1alpha1_Explanation(ref common.ReferenceCallb
 		},
 		Dependencies: []string{
 			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.Outlook"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_FieldSelector(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FieldSelector picks clusters by where they are.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"matchExpressions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "MatchExpressions must all hold. A key is provider, region or zone, and an operator is In or NotIn.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(corev1.NodeSelectorRequirement{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			corev1.NodeSelectorRequirement{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_MemberCluster(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberCluster describes a cluster that receives work. One that is pushed to has the name of its MultiKueueCluster, and does not need this object.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A member is cluster-scoped. Policies select on its labels.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec is what an administrator says of the cluster.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.MemberClusterSpec"),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is what has been seen of it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.MemberClusterStatus"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.MemberClusterSpec", "sluice.dev/sluice/apis/v1alpha1.MemberClusterStatus"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_MemberClusterList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberClusterList is a list of members.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Items are the members.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.MemberCluster"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ListMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.MemberCluster"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_MemberClusterSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberClusterSpec has the fields of Karmada's Cluster, under their names there.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"syncMode": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SyncMode is Push, the default, or Pull. It cannot be changed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"provider": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Provider is who runs the cluster.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"region": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Region is where it is.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"zones": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Zones are those that it spans.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"taints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Taints keep new work away whose policy does not tolerate them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(corev1.Taint{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			corev1.Taint{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_MemberClusterStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberClusterStatus is written by the manager. For a Pull member, all but the conditions is its agent's.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Conditions has Ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"apiEnablements": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "APIEnablements are the kinds of work that it serves.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.APIEnablement"),
+									},
+								},
+							},
+						},
+					},
+					"resourceSummary": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ResourceSummary is its room.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ResourceSummary"),
+						},
+					},
+					"lastHeartbeatTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastHeartbeatTime is when an agent last reported, by its own clock. The manager only looks at whether it changes.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.Condition{}.OpenAPIModelName(), metav1.MicroTime{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.APIEnablement", "sluice.dev/sluice/apis/v1alpha1.ResourceSummary"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_MemberReport(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "MemberReport is what a member has to offer.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"apiEnablements": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "APIEnablements are the kinds of work that it serves.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.APIEnablement"),
+									},
+								},
+							},
+						},
+					},
+					"resourceSummary": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ResourceSummary is its room.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ResourceSummary"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.APIEnablement", "sluice.dev/sluice/apis/v1alpha1.ResourceSummary"},
 	}
 }
 
@@ -20596,6 +21406,463 @@ func schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref common.ReferenceCallback)
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_Placement(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Placement says which clusters run the Workload of the same name, and how much of it each.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The name and namespace are the Workload's.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec is the scheduler's decision.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.PlacementSpec"),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status is what has come of it.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.PlacementStatus"),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.PlacementSpec", "sluice.dev/sluice/apis/v1alpha1.PlacementStatus"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementList is a list of placements.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Items are the placements.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Placement"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ListMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.Placement"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementPolicy says how to choose member clusters for some Workloads. It bears only on those that have a MultiKueue admission check, and chooses among the clusters of that check.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A policy is cluster-scoped.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec is the policy. A change to it moves no work that has been placed.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.PlacementPolicySpec"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.PlacementPolicySpec"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicyList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementPolicyList is a list of policies.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Items are the policies.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.PlacementPolicy"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ListMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.PlacementPolicy"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementPolicySpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementPolicySpec has the fields of Karmada's placement, under their names there.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"schedulerName": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SchedulerName is who writes the Placements. Sluice does if that is its --scheduler-name. It defaults to default-scheduler.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"workloadSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "WorkloadSelector picks the Workloads. An empty one picks all.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.WorkloadSelector"),
+						},
+					},
+					"priority": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Priority decides between policies that pick the same Workload. The highest wins, and then the first by name.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"clusterAffinity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterAffinity narrows the clusters down.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ClusterAffinity"),
+						},
+					},
+					"clusterTolerations": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterTolerations let the work onto clusters with matching taints.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(corev1.Toleration{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"spreadConstraints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "SpreadConstraints has at most one on clusters, and one on groups of clusters.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.SpreadConstraint"),
+									},
+								},
+							},
+						},
+					},
+					"replicaScheduling": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReplicaScheduling puts the work on several clusters. Without it, the work goes to the one best cluster.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ReplicaScheduling"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			corev1.Toleration{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.ClusterAffinity", "sluice.dev/sluice/apis/v1alpha1.ReplicaScheduling", "sluice.dev/sluice/apis/v1alpha1.SpreadConstraint", "sluice.dev/sluice/apis/v1alpha1.WorkloadSelector"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementSpec is the decision for one reservation of one Workload. For any other, it has no effect.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"workloadUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "WorkloadUID is the Workload's metadata.uid.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"attempt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Attempt is how often the Workload had been evicted: the sum of the counts in its status.schedulingStats.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"policy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Policy names the PlacementPolicy that was followed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Type is Single, Duplicated or Divided.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Replicas is how many pods the Workload has.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"shares": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"id",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Shares are delivered to their clusters. One may be added or removed, and not changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.Share"),
+									},
+								},
+							},
+						},
+					},
+					"lastShareID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastShareID is the highest ID that a share has had. The server keeps it.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"evictions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"fromCluster",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Evictions are the clusters that have lost a share of this Workload, and get no other for a while.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.ClusterEviction"),
+									},
+								},
+							},
+						},
+					},
+					"previousClusters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "PreviousClusters had the shares of the reservation before this one.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"workloadUID", "type", "replicas"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.ClusterEviction", "sluice.dev/sluice/apis/v1alpha1.Share"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_PlacementStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlacementStatus has the scheduler's condition, and what the deliverer reports.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Conditions has Scheduled, which says why work has no cluster.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"shares": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"id",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Shares has the state of each share. One that is not listed is Pending.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.ShareStatus"),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.Condition{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.ShareStatus"},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_Remedy(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -20652,6 +21919,41 @@ func schema_sluicedev_sluice_apis_v1alpha1_Remedy(ref common.ReferenceCallback) 
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_ReplicaScheduling(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReplicaScheduling says how several clusters share the work.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"replicaSchedulingType": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReplicaSchedulingType is Duplicated or Divided. It defaults to Divided.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"replicaDivisionPreference": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReplicaDivisionPreference is Weighted or Aggregated. For Divided, it defaults to Weighted.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"weightPreference": {
+						SchemaProps: spec.SchemaProps{
+							Description: "WeightPreference is for Weighted. Without it, all clusters weigh the same.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.WeightPreference"),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.WeightPreference"},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -20703,6 +22005,240 @@ func schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref common.ReferenceCallb
 		},
 		Dependencies: []string{
 			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_ResourceSummary(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ResourceSummary is a member's totals. Its room is what is allocatable, less the other two.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Source is Nodes or Quota.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"allocatable": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Allocatable is all that there is.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"allocated": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Allocated is what running work takes.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"allocating": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Allocating is what the pods ask for that wait for a node.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_Share(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Share is one copy of a Workload on one cluster. After a failover, a cluster can have several of a Divided one.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ID is at least 1, and is not used twice in a Placement.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster names the member.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Replicas is how many pods run there. A share of none does not count towards completion.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"firstReplica": {
+						SchemaProps: spec.SchemaProps{
+							Description: "FirstReplica is where the share begins, with the pods of a Divided Workload numbered from 0.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"id", "cluster", "replicas"},
+			},
+		},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_ShareStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ShareStatus is what has become of one share.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"id": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ID is the share's.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"cluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Cluster is the share's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "State is Pending, Admitted, Running, Succeeded, Failed or Refused.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message has the details.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"lastTransitionTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastTransitionTime is when the state last changed.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"id", "cluster", "state"},
+			},
+		},
+		Dependencies: []string{
+			metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_SpreadConstraint(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SpreadConstraint bounds the number of clusters, or of groups of them, among which the work is placed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"spreadByField": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SpreadByField is cluster, provider, region or zone. It defaults to cluster, unless SpreadByLabel is set.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"spreadByLabel": {
+						SchemaProps: spec.SchemaProps{
+							Description: "SpreadByLabel groups the clusters by the value of this label.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"minGroups": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MinGroups is how many there must be to choose from. It defaults to 1.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"maxGroups": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MaxGroups is how many are chosen at most. Without it, all are.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_StaticWeight(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "StaticWeight is the weight of some clusters.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"targetCluster": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TargetCluster picks them.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ClusterAffinity"),
+						},
+					},
+					"weight": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Weight is at least 1.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"targetCluster", "weight"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.ClusterAffinity"},
 	}
 }
 
@@ -20895,7 +22431,7 @@ func schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref common.ReferenceCallback)
 				Properties: map[string]spec.Schema{
 					"stage": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Stage is Queue, Quota, TenantQuota, Plugin or NodeFit.",
+							Description: "Stage is Queue, Quota, TenantQuota, Plugin, NodeFit or Placement.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -20903,7 +22439,7 @@ func schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref common.ReferenceCallback)
 					},
 					"subject": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Subject is the queue, the tenant quota or the plugin that has the say.",
+							Description: "Subject is the queue, the tenant quota, the plugin or the placement policy that has the say.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -20962,6 +22498,46 @@ func schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref common.ReferenceCallback)
 		},
 		Dependencies: []string{
 			"sluice.dev/sluice/apis/v1alpha1.ResourceFit"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_WeightPreference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "WeightPreference has one of its fields set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"staticWeightList": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "StaticWeightList gives a cluster the highest weight that matches it. One that matches none gets no pods, unless no cluster matches any. Room is not looked at.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.StaticWeight"),
+									},
+								},
+							},
+						},
+					},
+					"dynamicWeight": {
+						SchemaProps: spec.SchemaProps{
+							Description: "DynamicWeight is AvailableReplicas.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.StaticWeight"},
 	}
 }
 
@@ -21053,6 +22629,65 @@ func schema_sluicedev_sluice_apis_v1alpha1_Workload(ref common.ReferenceCallback
 		},
 		Dependencies: []string{
 			resource.Quantity{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_WorkloadSelector(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "WorkloadSelector picks the Workloads that match all of its fields that are set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"clusterQueues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "ClusterQueues are those in which a Workload may hold its quota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"namespaces": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespaces are those in which it may be.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"labelSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LabelSelector is on the Workload's labels.",
+							Ref:         ref(metav1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 

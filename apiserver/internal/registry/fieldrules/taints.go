@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-func oneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
+// OneOf checks the value of an enumeration.
+func OneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
 	if slices.Contains(allowed, value) {
 		return nil
 	}
@@ -17,7 +18,7 @@ func oneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
 }
 
 func effect(value corev1.TaintEffect, path *field.Path) field.ErrorList {
-	return oneOf(value, path, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+	return OneOf(value, path, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }
 
 // Taints checks that a node could carry them.
@@ -46,7 +47,7 @@ func Tolerations(tolerations []corev1.Toleration, path *field.Path) (errs field.
 			errs = append(errs, field.Invalid(path.Child("operator"), toleration.Operator, "must be Exists if there is no key"))
 		}
 		if toleration.Operator != "" {
-			errs = append(errs, oneOf(toleration.Operator, path.Child("operator"), corev1.TolerationOpEqual, corev1.TolerationOpExists)...)
+			errs = append(errs, OneOf(toleration.Operator, path.Child("operator"), corev1.TolerationOpEqual, corev1.TolerationOpExists)...)
 		}
 		if exists && toleration.Value != "" {
 			errs = append(errs, field.Invalid(path.Child("value"), toleration.Value, "must be empty if the operator is Exists"))
