@@ -40,6 +40,9 @@ type DeliverySpec struct {
 	Copy DeliveredCopy `json:"copy"`
 	// Action is Reserve, Run, Observe or Withdraw.
 	Action DeliveryAction `json:"action"`
+	// ActionTime is when the action was last changed.
+	// +optional
+	ActionTime metav1.Time `json:"actionTime,omitzero"`
 	// Started is set once the copy may have begun to run, and stays while it is withdrawn.
 	Started bool `json:"started,omitempty"`
 	// Workload is the manifest of the copy. One that was found on the member has none.

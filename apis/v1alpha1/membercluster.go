@@ -65,6 +65,8 @@ type MemberClusterSpec struct {
 	// Taints keep new work away whose policy does not tolerate them.
 	// +listType=atomic
 	Taints []corev1.Taint `json:"taints,omitempty"`
+	// EstimatorAddress is HOST or HOST:PORT. Without it, the estimator is looked for under the name of its service.
+	EstimatorAddress string `json:"estimatorAddress,omitempty"`
 }
 
 // MemberClusterStatus is written by the manager. For a Pull member, all but the conditions is its agent's.

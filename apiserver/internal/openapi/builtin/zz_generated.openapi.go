@@ -394,11 +394,21 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/v1alpha1.Estimate":                        schema_sluicedev_sluice_apis_v1alpha1_Estimate(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Explanation":                     schema_sluicedev_sluice_apis_v1alpha1_Explanation(ref),
 		"sluice.dev/sluice/apis/v1alpha1.FieldSelector":                   schema_sluicedev_sluice_apis_v1alpha1_FieldSelector(ref),
+		"sluice.dev/sluice/apis/v1alpha1.KeptNode":                        schema_sluicedev_sluice_apis_v1alpha1_KeptNode(ref),
 		"sluice.dev/sluice/apis/v1alpha1.MemberCluster":                   schema_sluicedev_sluice_apis_v1alpha1_MemberCluster(ref),
 		"sluice.dev/sluice/apis/v1alpha1.MemberClusterList":               schema_sluicedev_sluice_apis_v1alpha1_MemberClusterList(ref),
 		"sluice.dev/sluice/apis/v1alpha1.MemberClusterSpec":               schema_sluicedev_sluice_apis_v1alpha1_MemberClusterSpec(ref),
 		"sluice.dev/sluice/apis/v1alpha1.MemberClusterStatus":             schema_sluicedev_sluice_apis_v1alpha1_MemberClusterStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.MemberReport":                    schema_sluicedev_sluice_apis_v1alpha1_MemberReport(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroup":                       schema_sluicedev_sluice_apis_v1alpha1_NodeGroup(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupBackoff":                schema_sluicedev_sluice_apis_v1alpha1_NodeGroupBackoff(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupList":                   schema_sluicedev_sluice_apis_v1alpha1_NodeGroupList(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupResize":                 schema_sluicedev_sluice_apis_v1alpha1_NodeGroupResize(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupScaleUp":                schema_sluicedev_sluice_apis_v1alpha1_NodeGroupScaleUp(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupSpec":                   schema_sluicedev_sluice_apis_v1alpha1_NodeGroupSpec(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeGroupStatus":                 schema_sluicedev_sluice_apis_v1alpha1_NodeGroupStatus(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeRemoval":                     schema_sluicedev_sluice_apis_v1alpha1_NodeRemoval(ref),
+		"sluice.dev/sluice/apis/v1alpha1.NodeTemplate":                    schema_sluicedev_sluice_apis_v1alpha1_NodeTemplate(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Outlook":                         schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Placement":                       schema_sluicedev_sluice_apis_v1alpha1_Placement(ref),
 		"sluice.dev/sluice/apis/v1alpha1.PlacementList":                   schema_sluicedev_sluice_apis_v1alpha1_PlacementList(ref),
@@ -411,6 +421,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/v1alpha1.ReplicaScheduling":               schema_sluicedev_sluice_apis_v1alpha1_ReplicaScheduling(ref),
 		"sluice.dev/sluice/apis/v1alpha1.ResourceFit":                     schema_sluicedev_sluice_apis_v1alpha1_ResourceFit(ref),
 		"sluice.dev/sluice/apis/v1alpha1.ResourceSummary":                 schema_sluicedev_sluice_apis_v1alpha1_ResourceSummary(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ScaleTargetRef":                  schema_sluicedev_sluice_apis_v1alpha1_ScaleTargetRef(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Share":                           schema_sluicedev_sluice_apis_v1alpha1_Share(ref),
 		"sluice.dev/sluice/apis/v1alpha1.ShareStatus":                     schema_sluicedev_sluice_apis_v1alpha1_ShareStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.SpreadConstraint":                schema_sluicedev_sluice_apis_v1alpha1_SpreadConstraint(ref),
@@ -419,6 +430,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/v1alpha1.Trial":                           schema_sluicedev_sluice_apis_v1alpha1_Trial(ref),
 		"sluice.dev/sluice/apis/v1alpha1.TrialSpec":                       schema_sluicedev_sluice_apis_v1alpha1_TrialSpec(ref),
 		"sluice.dev/sluice/apis/v1alpha1.TrialStatus":                     schema_sluicedev_sluice_apis_v1alpha1_TrialStatus(ref),
+		"sluice.dev/sluice/apis/v1alpha1.UnneededNode":                    schema_sluicedev_sluice_apis_v1alpha1_UnneededNode(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Verdict":                         schema_sluicedev_sluice_apis_v1alpha1_Verdict(ref),
 		"sluice.dev/sluice/apis/v1alpha1.WeightPreference":                schema_sluicedev_sluice_apis_v1alpha1_WeightPreference(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Workload":                        schema_sluicedev_sluice_apis_v1alpha1_Workload(ref),
@@ -20756,6 +20768,12 @@ func schema_sluicedev_sluice_apis_v1alpha1_DeliverySpec(ref common.ReferenceCall
 							Format:      "",
 						},
 					},
+					"actionTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ActionTime is when the action was last changed.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
 					"started": {
 						SchemaProps: spec.SchemaProps{
 							Description: "Started is set once the copy may have begun to run, and stays while it is withdrawn.",
@@ -20780,7 +20798,7 @@ func schema_sluicedev_sluice_apis_v1alpha1_DeliverySpec(ref common.ReferenceCall
 			},
 		},
 		Dependencies: []string{
-			runtime.RawExtension{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.DeliveredCopy"},
+			metav1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.DeliveredCopy"},
 	}
 }
 
@@ -20959,6 +20977,36 @@ func schema_sluicedev_sluice_apis_v1alpha1_FieldSelector(ref common.ReferenceCal
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_KeptNode(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "KeptNode is one that cannot be removed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the node's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Reason says why.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name", "reason"},
+			},
+		},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_MemberCluster(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -21124,6 +21172,13 @@ func schema_sluicedev_sluice_apis_v1alpha1_MemberClusterSpec(ref common.Referenc
 							},
 						},
 					},
+					"estimatorAddress": {
+						SchemaProps: spec.SchemaProps{
+							Description: "EstimatorAddress is HOST or HOST:PORT. Without it, the estimator is looked for under the name of its service.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -21234,6 +21289,621 @@ func schema_sluicedev_sluice_apis_v1alpha1_MemberReport(ref common.ReferenceCall
 		},
 		Dependencies: []string{
 			"sluice.dev/sluice/apis/v1alpha1.APIEnablement", "sluice.dev/sluice/apis/v1alpha1.ResourceSummary"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroup(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroup is a set of nodes that are alike, and whose number Sluice may change.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A group is cluster-scoped.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Spec says what to scale, and how far.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeGroupSpec"),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Status has the group's size, and all of the autoscaler's timers.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeGroupStatus"),
+						},
+					},
+				},
+				Required: []string{"metadata", "spec"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ObjectMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.NodeGroupSpec", "sluice.dev/sluice/apis/v1alpha1.NodeGroupStatus"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupBackoff(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupBackoff keeps a group from growing after a failure.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"failures": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Failures counts the scale-ups that have failed. Each doubles the wait.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"lastFailureTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastFailureTime is that of the latest.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"until": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Until is when the group may grow again.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what went wrong.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"requests": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Requests are the ProvisioningRequests that waited in vain. Each fails, unless another group can grow for it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"failures", "lastFailureTime", "until", "message"},
+			},
+		},
+		Dependencies: []string{
+			metav1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupList is a list of NodeGroups.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(metav1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Items are the groups.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.NodeGroup"),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"metadata", "items"},
+			},
+		},
+		Dependencies: []string{
+			metav1.ListMeta{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.NodeGroup"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupResize(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupResize is one attempt to change the target size.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "From is the size before.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "To is the size after.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"time": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Time is that of the decision.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"from", "to", "time"},
+			},
+		},
+		Dependencies: []string{
+			metav1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupScaleUp(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupScaleUp is the wait for nodes.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"fromSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "FromSize is the target size before Sluice raised it.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"startTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "StartTime is when the wait began.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"deadline": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Deadline is when the nodes that are still missing are given up.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"requests": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Requests are the ProvisioningRequests that wait for these nodes.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"fromSize", "startTime", "deadline"},
+			},
+		},
+		Dependencies: []string{
+			metav1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupSpec says what to scale, and how far.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"scaleTargetRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ScaleTargetRef is an object on the host that has a scale subresource, and makes one node for each replica. It cannot be changed.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ScaleTargetRef"),
+						},
+					},
+					"minSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MinSize is the fewest nodes. A smaller group is grown to it.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"maxSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "MaxSize is the most nodes.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"nodeSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "NodeSelector is the labels that the group's nodes have, and no others do.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Template describes a new node while the group has no ready one to go by.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeTemplate"),
+						},
+					},
+					"priority": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Priority is for the expander of that name, which prefers the highest.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"scaleTargetRef", "maxSize", "nodeSelector"},
+			},
+		},
+		Dependencies: []string{
+			"sluice.dev/sluice/apis/v1alpha1.NodeTemplate", "sluice.dev/sluice/apis/v1alpha1.ScaleTargetRef"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeGroupStatus has a group's size, and all of the autoscaler's timers.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Conditions has CanGrow and CanShrink.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(metav1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Message says what the group is doing, or what is wrong with it. It is absent if there is nothing to say.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"targetSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "TargetSize is the replicas of the scale target.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"readyNodes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ReadyNodes counts those that take pods.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"comingNodes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ComingNodes counts those that have been asked for, and are not ready yet.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"overdueNodes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "OverdueNodes counts those that are part of the target size, and are no longer expected.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"scaleUp": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ScaleUp is present while nodes are coming.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeGroupScaleUp"),
+						},
+					},
+					"backoff": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Backoff is present from a failed scale-up until that is forgotten.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeGroupBackoff"),
+						},
+					},
+					"lastResize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastResize is stored before the scale target is written.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeGroupResize"),
+						},
+					},
+					"lastScaleUpTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastScaleUpTime is when the group was last grown. For a while after it, no group is shrunk.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"lastScaleDownFailureTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastScaleDownFailureTime is when a removal last failed. For a while after it, no group is shrunk.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"unneededNodes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "UnneededNodes are removed if they stay so for long enough.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.UnneededNode"),
+									},
+								},
+							},
+						},
+					},
+					"keptNodes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "KeptNodes are the first 20 of those that stay although little of them is used.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.KeptNode"),
+									},
+								},
+							},
+						},
+					},
+					"removals": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Removals are under way.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref("sluice.dev/sluice/apis/v1alpha1.NodeRemoval"),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			metav1.Condition{}.OpenAPIModelName(), metav1.MicroTime{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.KeptNode", "sluice.dev/sluice/apis/v1alpha1.NodeGroupBackoff", "sluice.dev/sluice/apis/v1alpha1.NodeGroupResize", "sluice.dev/sluice/apis/v1alpha1.NodeGroupScaleUp", "sluice.dev/sluice/apis/v1alpha1.NodeRemoval", "sluice.dev/sluice/apis/v1alpha1.UnneededNode"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeRemoval(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeRemoval is a machine on its way out.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"machine": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Machine is the name of the Cluster API Machine.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"node": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Node is absent for a machine that never joined.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Phase is Draining, Drained or Deleting.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"startTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "StartTime is when the removal was decided.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+					"lastEvictionTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "LastEvictionTime is when the node's pods were last asked to leave.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"machine", "phase", "startTime"},
+			},
+		},
+		Dependencies: []string{
+			metav1.MicroTime{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_NodeTemplate(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NodeTemplate describes a node that does not exist yet.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"instanceType": {
+						SchemaProps: spec.SchemaProps{
+							Description: "InstanceType is an AWS instance type. It supplies the resources and the limit of EBS volumes.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"allocatable": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Allocatable is the room for pods. It overrides that of the instance type, resource by resource.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"labels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Labels are those that the node has besides the group's nodeSelector.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"taints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Taints are those that it keeps once it is ready.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(corev1.Taint{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"volumeLimits": {
+						SchemaProps: spec.SchemaProps{
+							Description: "VolumeLimits has the node's CSI drivers by name, and how many volumes each can attach.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"integer"},
+										Format: "int32",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			corev1.Taint{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName()},
 	}
 }
 
@@ -22072,6 +22742,51 @@ func schema_sluicedev_sluice_apis_v1alpha1_ResourceSummary(ref common.ReferenceC
 	}
 }
 
+func schema_sluicedev_sluice_apis_v1alpha1_ScaleTargetRef(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ScaleTargetRef names an object on the host.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion is the object's, such as cluster.x-k8s.io/v1beta2.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is the object's, such as MachineDeployment.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Namespace is the object's, if it has one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the object's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"apiVersion", "kind", "name"},
+			},
+		},
+	}
+}
+
 func schema_sluicedev_sluice_apis_v1alpha1_Share(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -22419,6 +23134,36 @@ func schema_sluicedev_sluice_apis_v1alpha1_TrialStatus(ref common.ReferenceCallb
 		},
 		Dependencies: []string{
 			"sluice.dev/sluice/apis/v1alpha1.Submission", "sluice.dev/sluice/apis/v1alpha1.Workloads"},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_UnneededNode(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UnneededNode is one that the cluster could do without.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the node's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"since": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Since is when it was last needed.",
+							Ref:         ref(metav1.MicroTime{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "since"},
+			},
+		},
+		Dependencies: []string{
+			metav1.MicroTime{}.OpenAPIModelName()},
 	}
 }
 

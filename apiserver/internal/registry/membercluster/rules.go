@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -79,6 +81,7 @@ func validate(m, old *member) field.ErrorList {
 		fieldrules.Name(m.Spec.Provider, fieldrules.IsLabelValue, path.Child("provider")),
 		fieldrules.Name(m.Spec.Region, fieldrules.IsLabelValue, path.Child("region")),
 		fieldrules.Names(m.Spec.Zones, fieldrules.IsLabelValue, path.Child("zones")),
+		validateAddress(m.Spec.EstimatorAddress, path.Child("estimatorAddress")),
 	)
 	for i, taint := range m.Spec.Taints {
 		if taint.Effect == corev1.TaintEffectPreferNoSchedule {
@@ -89,6 +92,18 @@ func validate(m, old *member) field.ErrorList {
 		errs = append(errs, apivalidation.ValidateImmutableField(m.Spec.SyncMode, old.Spec.SyncMode, path.Child("syncMode"))...)
 	}
 	return errs
+}
+
+func validateAddress(address string, path *field.Path) field.ErrorList {
+	host, isPort := address, true
+	if before, port, err := net.SplitHostPort(address); err == nil {
+		number, err := strconv.ParseUint(port, 10, 16)
+		host, isPort = before, err == nil && number > 0
+	}
+	if address == "" || isPort && (net.ParseIP(host) != nil || apivalidation.NameIsDNSSubdomain(host, false) == nil) {
+		return nil
+	}
+	return field.ErrorList{field.Invalid(path, address, "must be a host name or an IP address, with or without a port")}
 }
 
 func validateStatus(status v1alpha1.MemberClusterStatus, path *field.Path) field.ErrorList {

@@ -122,6 +122,12 @@ func validateSpread(spec v1alpha1.PlacementPolicySpec, path *field.Path) (errs f
 		if constraint.MaxGroups > 0 && constraint.MaxGroups < constraint.MinGroups {
 			errs = append(errs, field.Invalid(path.Child("maxGroups"), constraint.MaxGroups, "must not be less than minGroups"))
 		}
+		tooFew := func(other v1alpha1.SpreadConstraint) bool {
+			return other.IsOnClusters() && other.MaxGroups > 0 && other.MaxGroups < constraint.MinGroups
+		}
+		if !constraint.IsOnClusters() && slices.ContainsFunc(spec.SpreadConstraints, tooFew) {
+			errs = append(errs, field.Invalid(path.Child("minGroups"), constraint.MinGroups, "must not be more than the maxGroups of clusters"))
+		}
 		if constraint.MinGroups > 1 && spec.ReplicaScheduling == nil {
 			errs = append(errs, field.Invalid(path.Child("minGroups"), constraint.MinGroups, "without replicaScheduling, the work goes to one cluster"))
 		}
