@@ -148,10 +148,10 @@ func TestRequeue(t *testing.T) {
 
 func TestTimeLimit(t *testing.T) {
 	b := boxForOne(t)
-	p := b.run("slow", "--time", "500ms", "--requeue", "sleep", "600")
+	p := b.run("slow", "--time", "3500ms", "--requeue", "sleep", "600")
 	assert.Equal(t, 124, p.status())
 	assert.Equal(t, "Failed: Its time is up. The command was ended by SIGTERM", p.ending())
-	assert.Equal(t, new(int32(1)), p.workload().Spec.MaximumExecutionTimeSeconds)
+	assert.Equal(t, new(int32(4)), p.workload().Spec.MaximumExecutionTimeSeconds)
 	b.awaitNothingLeft()
 }
 

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -22,7 +23,8 @@ func limitExecution(f facts) plan {
 		return plan{}
 	}
 	left := seconds(*limit) - seconds(ptr.Deref(f.w.Status.AccumulatedPastExecutionTimeSeconds, 0))
-	if due := f.deadline(admitted.LastTransitionTime.Time, left); due.After(f.now) {
+	// The admission was at some point of the stored second. Counted from its start, a short limit could be over at once.
+	if due := f.deadline(admitted.LastTransitionTime.Add(time.Second), left); due.After(f.now) {
 		return plan{recheck: due}
 	}
 	p := f.target(kueue.WorkloadMaximumExecutionTimeExceeded, "exceeding the maximum execution time")

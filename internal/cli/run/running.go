@@ -14,7 +14,7 @@ import (
 const (
 	// drainTime lets what a command leaves behind, such as a `tee`, end by itself.
 	drainTime = time.Second
-	// clockSlack is by how much the server, which counts whole seconds from the admission, may call time too early.
+	// clockSlack is by how much the server, which counts from the admission and not from the start, may call time too early.
 	clockSlack = 2 * time.Second
 )
 
