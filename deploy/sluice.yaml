@@ -206,6 +206,37 @@ rules:
   - update
   - patch
 - apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - provisioningrequests.autoscaling.x-k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - create
+  - patch
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - podtemplates
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -522,6 +553,16 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - apps
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+  - delete
 ---
 # Source: sluice/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

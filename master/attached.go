@@ -58,7 +58,7 @@ func (m *Master) attachedParts() []part {
 
 func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
 	m.admin = m.config.host.given
-	if m.host, err = host.Connect(ctx, m.admin, ptr.Deref(m.config.settings.Namespace, "")); err != nil {
+	if m.host, err = host.Connect(ctx, m.admin, ptr.Deref(m.config.settings.Namespace, ""), m.config.settings.AutoscalerMode()); err != nil {
 		return nil, err
 	}
 	if m.attached.standby, err = m.host.WatchStandby(ctx); err != nil {

@@ -10,7 +10,8 @@ const APIVersion = "sluice.dev/v1alpha1"
 type Configuration struct {
 	kueueconfig.Configuration `json:",inline"`
 
-	NodeFit NodeFit `json:"nodeFit,omitzero"`
+	NodeFit           NodeFit            `json:"nodeFit,omitzero"`
+	ClusterAutoscaler *ClusterAutoscaler `json:"clusterAutoscaler,omitempty"`
 }
 
 // NodeFit is about admitting only what fits on nodes.

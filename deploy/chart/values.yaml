@@ -36,6 +36,11 @@ quotas:
   # Without it, give the ServiceAccount sluice a role for just the kinds that your quotas count.
   countAnyKind: true
 
+clusterAutoscaler:
+  # The ServiceAccount and roles of the upstream autoscaler, which config.clusterAutoscaler.mode External runs.
+  # Without them, make the ServiceAccount sluice-cluster-autoscaler yourself.
+  upstreamRBAC: false
+
 metrics:
   podMonitor:
     # A PodMonitor for the Prometheus Operator, and a token that may read /metrics and nothing else.

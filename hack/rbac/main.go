@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/cli/uninstall"
 	"sluice.dev/sluice/internal/host"
 )
@@ -20,20 +21,35 @@ import (
 const namespace = "RELEASE-NAMESPACE"
 
 func main() {
-	template := []byte("{{/* Generated from hack/rbac by `make manifest`. Do not edit. */ -}}\n")
+	fmt.Println("{{/* Generated from hack/rbac by `make manifest`. Do not edit. */ -}}")
 	for _, object := range append(host.RBAC(namespace), uninstaller()...) {
-		document, err := yaml.Marshal(object)
-		if err != nil {
-			fmt.Fprintln(os.Stderr, "rbac:", err)
-			os.Exit(1)
-		}
-		format := "---\n%s"
 		if object.(metav1.Object).GetName() == host.CountingRole {
-			format = "{{- if .Values.quotas.countAnyKind }}\n---\n%s{{- end }}\n"
+			printIf(".Values.quotas.countAnyKind", object)
+		} else {
+			printObject(object)
 		}
-		template = fmt.Appendf(template, format, bytes.ReplaceAll(document, []byte(namespace), []byte("{{ quote .Release.Namespace }}")))
 	}
-	fmt.Printf("%s", template)
+	for _, mode := range []v1alpha1.AutoscalerMode{v1alpha1.AutoscalerBuiltin, v1alpha1.AutoscalerExternal} {
+		printIf(fmt.Sprintf(`eq (include "sluice.autoscalerMode" .) %q`, mode), host.ScalingRBAC(namespace, mode)...)
+	}
+	printIf(".Values.clusterAutoscaler.upstreamRBAC", host.UpstreamAutoscalerRBAC(namespace)...)
+}
+
+func printIf(condition string, objects ...runtime.Object) {
+	fmt.Printf("{{- if %s }}\n", condition)
+	for _, object := range objects {
+		printObject(object)
+	}
+	fmt.Println("{{- end }}")
+}
+
+func printObject(object runtime.Object) {
+	document, err := yaml.Marshal(object)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rbac:", err)
+		os.Exit(1)
+	}
+	fmt.Printf("---\n%s", bytes.ReplaceAll(document, []byte(namespace), []byte("{{ quote .Release.Namespace }}")))
 }
 
 // uninstaller is who the chart's pre-delete hook runs as. It exists only while the hook runs.

@@ -2,15 +2,20 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/internal/cli/output"
 	"sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/host"
 )
 
 func newConfigCommand() *cobra.Command {
@@ -25,6 +30,7 @@ func newConfigCommand() *cobra.Command {
 
 func newConfigPrintCommand() *cobra.Command {
 	var options config.Options
+	var kubeconfig string
 	format := output.YAML
 	command := &cobra.Command{
 		Use:   "print",
@@ -40,6 +46,13 @@ func newConfigPrintCommand() *cobra.Command {
 				return err
 			}
 			warnings.Log(klog.FromContext(command.Context()))
+			if kubeconfig != "" {
+				kubernetes, err := hostVersion(command.Context(), kubeconfig)
+				if err != nil {
+					return fmt.Errorf("--kubeconfig: %w", err)
+				}
+				settings = settings.ForHost(kubernetes)
+			}
 			var file bytes.Buffer
 			if err := settings.Print(&file); err != nil {
 				return err
@@ -53,6 +66,15 @@ func newConfigPrintCommand() *cobra.Command {
 	}
 	format.AddFlag(command)
 	options.AddFlags(command.Flags())
+	command.Flags().StringVar(&kubeconfig, "kubeconfig", "", "`FILE` that names the host, whose version gives clusterAutoscaler.image its default.")
 	command.Flags().SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	return command
+}
+
+func hostVersion(ctx context.Context, kubeconfig string) (*version.Version, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return host.VersionOf(ctx, config)
 }

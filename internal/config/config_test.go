@@ -227,6 +227,7 @@ func TestEverySettingIsKeptOrWarnedOf(t *testing.T) {
 	var file v1alpha1.Configuration
 	randfill.NewWithSeed(1).NilChance(0).NumElements(1, 1).SkipFieldsWithPattern(regexp.MustCompile("^ExecConfig$")).
 		Funcs(func(b *bool, _ randfill.Continue) { *b = true }, func(s *string, _ randfill.Continue) { *s = "x" }).Fill(&file)
+	file.ClusterAutoscaler.Mode = v1alpha1.AutoscalerExternal
 	var given, kept map[string]any
 	require.NoError(t, convert(file, &given))
 	require.NoError(t, yaml.Unmarshal([]byte(printed(t, newSettings(&file))), &kept))

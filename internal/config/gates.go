@@ -51,6 +51,7 @@ func fixedGates() map[string]bool {
 		// On, as in Kueue.
 		"AdmissionFairSharing":                        true,
 		"AssignQueueLabelsForPods":                    true,
+		"CleanupProvisioningRequestsOnEviction":       true,
 		"FairSharingPreemptWithinNominal":             true,
 		"FairSharingPrioritizeNonBorrowing":           true,
 		"FlavorFungibility":                           true,
@@ -114,11 +115,10 @@ func fixedGates() map[string]bool {
 		"WorkloadIdentifierAnnotations":              false,
 
 		// Nor these.
-		"CleanupProvisioningRequestsOnEviction": false,
-		"DRAExtendedResources":                  false,
-		"DynamicResourceAllocation":             false,
-		"ElasticJobsViaWorkloadSlices":          false,
-		"ElasticJobsViaWorkloadSlicesWithTAS":   false,
-		"TLSOptions":                            false,
+		"DRAExtendedResources":                false,
+		"DynamicResourceAllocation":           false,
+		"ElasticJobsViaWorkloadSlices":        false,
+		"ElasticJobsViaWorkloadSlicesWithTAS": false,
+		"TLSOptions":                          false,
 	}
 }

@@ -47,6 +47,7 @@ func (o Options) Load() (_ *Settings, warnings Warnings, err error) {
 		}
 	}
 	s := newSettings(file)
+	warnings = append(warnings, unusedByAutoscaler(file.ClusterAutoscaler)...)
 	if errs := append(s.validate(), validateGates(file.FeatureGates, "featureGates")...); len(errs) > 0 {
 		return nil, nil, fmt.Errorf("--config: %w", fileError(o.File, errs))
 	}

@@ -36,6 +36,7 @@ func newSettings(file *v1alpha1.Configuration) *Settings {
 	s.Namespace, s.ManagedJobsNamespaceSelector, s.Integrations = namespace, selector, integrations
 	s.ManageJobsWithoutQueueName = file.ManageJobsWithoutQueueName
 	s.NodeFit = file.NodeFit
+	s.ClusterAutoscaler = autoscalerOf(file.ClusterAutoscaler)
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
 	// Kueue has this default only in v1beta1.
@@ -79,6 +80,9 @@ func (s *Settings) NeedingHost() (warnings Warnings) {
 	}
 	if s.ManagedJobsNamespaceSelector != nil {
 		warnings.add("managedJobsNamespaceSelector", reason)
+	}
+	if s.ClusterAutoscaler != nil {
+		warnings.add("clusterAutoscaler", "Sluice scales nodes only when it is attached to a cluster")
 	}
 	return warnings
 }

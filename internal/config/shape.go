@@ -90,7 +90,7 @@ func describe(t reflect.Type) string {
 	case reflect.Bool:
 		return "true or false"
 	case reflect.String:
-		return "text"
+		return "text, in quotes if it looks like a number or a switch"
 	case reflect.Int, reflect.Int32, reflect.Int64:
 		return fmt.Sprintf("a whole number that fits in %d bits", t.Bits())
 	case reflect.Float32, reflect.Float64:

@@ -45,11 +45,15 @@ func unusedIn(document map[string]any) (warnings Warnings) {
 	if document["apiVersion"] == kueueV1beta1 {
 		switched = append(switched, "fairSharing", "waitForPodsReady")
 	}
-	for _, setting := range switched {
+	warnIfOff := func(setting, key string) {
 		// A lone "enable: false" does what it says.
-		if block, ok := at(setting).(map[string]any); ok && block["enable"] != true && (block["enable"] == nil || len(block) > 1) {
-			warnings.add(setting, "the block turns its feature off unless it has enable: true")
+		if block, ok := at(setting).(map[string]any); ok && block[key] != true && (block[key] == nil || len(block) > 1) {
+			warnings.add(setting, "the block turns its feature off unless it has "+key+": true")
 		}
 	}
+	for _, setting := range switched {
+		warnIfOff(setting, "enable")
+	}
+	warnIfOff("clusterAutoscaler", "enabled")
 	return warnings
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,10 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 // connectTimeout is for the first request, so that a wrong address is an error and not a silence.
@@ -27,12 +31,13 @@ const connectTimeout = 30 * time.Second
 
 // Connect returns the host once Sluice can work there. With a ServiceAccount named as Sluice's, as in its pod, it
 // changes nothing. With other credentials it sets up that account and its roles, and then impersonates it.
-// An empty namespace stands for the account's, or else the default.
-func Connect(ctx context.Context, given *rest.Config, namespace string) (*Host, error) {
+// An empty namespace stands for the account's, or else the default. An empty mode stands for no autoscaler.
+func Connect(ctx context.Context, given *rest.Config, namespace string, autoscaler v1alpha1.AutoscalerMode) (*Host, error) {
 	h, err := newHost(given, namespace)
 	if err != nil {
 		return nil, err
 	}
+	h.autoscaler = autoscaler
 	if err := h.identify(ctx); err != nil {
 		return nil, err
 	}
@@ -68,16 +73,31 @@ func newHost(config *rest.Config, namespace string) (_ *Host, err error) {
 	return h, err
 }
 
-// identify asks the host what it is, and whom it takes us for.
-func (h *Host) identify(ctx context.Context) error {
+// VersionOf asks a cluster for its version of Kubernetes.
+func VersionOf(ctx context.Context, config *rest.Config) (*version.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	info, err := h.Client.Discovery().ServerVersionWithContext(ctx)
+	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
-		return fmt.Errorf("reaching %s: %w", h.Config.Host, err)
+		return nil, err
 	}
-	if h.Version, err = version.ParseGeneric(info.GitVersion); err != nil {
-		return fmt.Errorf("reading the host's version: %w", err)
+	info, err := client.ServerVersionWithContext(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reaching %s: %w", config.Host, err)
+	}
+	parsed, err := version.ParseGeneric(info.GitVersion)
+	if err != nil {
+		return nil, fmt.Errorf("reading the host's version: %w", err)
+	}
+	return parsed, nil
+}
+
+// identify asks the host what it is, and whom it takes us for.
+func (h *Host) identify(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if h.Version, err = VersionOf(ctx, h.Config); err != nil {
+		return err
 	}
 	if oldest := version.MajorMinor(1, 30); h.Version.LessThan(oldest) {
 		return fmt.Errorf("the host runs Kubernetes %s, and Sluice needs %s or later", h.Version, oldest)
@@ -105,7 +125,7 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, notAdministrator(err)
 	}
-	for _, object := range RBAC(h.Namespace) {
+	for _, object := range slices.Concat(RBAC(h.Namespace), h.autoscalerRBAC()) {
 		if err := Apply(ctx, h.Dynamic, object); err != nil {
 			return nil, notAdministrator(err)
 		}
@@ -117,7 +137,7 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	account.User, account.Version = config.Impersonate.UserName, h.Version
+	account.User, account.Version, account.autoscaler = config.Impersonate.UserName, h.Version, h.autoscaler
 	return account, notAdministrator(account.CheckPermissions(ctx))
 }
 

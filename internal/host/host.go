@@ -47,6 +47,9 @@ type Host struct {
 	User string
 	// OwnsQuotaGroup is set if the host served quota.openshift.io when Sluice started, as OpenShift does.
 	OwnsQuotaGroup bool
+
+	// autoscaler decides which further permissions Sluice needs.
+	autoscaler v1alpha1.AutoscalerMode
 }
 
 // Labels are on all that Sluice puts on the host for itself.

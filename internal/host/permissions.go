@@ -65,7 +65,10 @@ func (e *MissingPermissionsError) Error() string {
 
 // CheckPermissions asks the host about each of Sluice's permissions.
 func (h *Host) CheckPermissions(ctx context.Context) (err error) {
-	missing := slices.Concat(permissionsOf("", clusterRules()), permissionsOf(h.Namespace, namespaceRules()))
+	scaling := scalingRules(h.autoscaler)
+	missing := slices.Concat(
+		permissionsOf("", append(clusterRules(), scaling.cluster...)), permissionsOf(h.Namespace, append(namespaceRules(), scaling.namespace...)),
+	)
 	for range permissionTries {
 		if missing, err = h.denied(ctx, missing); err != nil || len(missing) == 0 {
 			return err

@@ -10,6 +10,7 @@ import (
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/provisioning"
 	"sluice.dev/sluice/internal/users"
 )
 
@@ -55,6 +56,11 @@ func clusterRules() []rbacv1.PolicyRule {
 		rule("", of("persistentvolumeclaims", "resourcequotas", "services"), read),
 		rule("", of("resourcequotas/status"), of("update", "patch")),
 
+		// The provisioning check.
+		rule("apiextensions.k8s.io", of("customresourcedefinitions"), of("get", "create", "patch"), provisioning.DefinitionName),
+		rule(provisioning.Group, of("provisioningrequests"), of("get", "list", "watch", "create", "delete")),
+		rule("", of("podtemplates"), of("get", "list", "watch", "create", "patch", "delete")),
+
 		// The work that is queued.
 		rule("batch", of("jobs"), of("get", "list", "watch", "patch", "delete")),
 		rule("batch", of("jobs/status"), of("patch")),
@@ -70,6 +76,8 @@ func namespaceRules() []rbacv1.PolicyRule {
 		rule("discovery.k8s.io", of("endpointslices"), of("list", "watch", "create", "patch", "delete"), Name),
 		rule("", of("configmaps"), of("get", "list", "watch", "create", "patch"), CAConfigMap),
 		rule("", of("configmaps"), of("list", "watch"), PauseConfigMap),
+		// In any mode, so that the upstream autoscaler is removed when the Configuration no longer asks for it.
+		rule("apps", of("deployments"), of("list", "watch", "delete"), UpstreamAutoscaler),
 	}
 }
 
@@ -84,7 +92,7 @@ func countingRole() *rbacv1.ClusterRole {
 // userRoles are two that aggregate into the host's view, edit and admin, each of which includes the one before, and
 // two that make a member, for an administrator to bind. None writes a LocalQueue, which grants quota.
 func userRoles() []runtime.Object {
-	role := clusterRole(Name+"-view",
+	viewer := clusterRole(Name+"-view",
 		rule(kueue.GroupVersion.Group, of("localqueues", "localqueues/status", "workloads", "workloads/status"), of("get", "list", "watch")),
 		rule(visibility.SchemeGroupVersion.Group, of("localqueues/pendingworkloads"), of("get")),
 		rule(quotav1.GroupVersion.Group, of("appliedclusterresourcequotas"), of("get", "list")),
@@ -96,26 +104,42 @@ func userRoles() []runtime.Object {
 		editor.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
 	}
 	for _, into := range of("view", "edit", "admin") {
-		role.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
+		viewer.Labels["rbac.authorization.k8s.io/aggregate-to-"+into] = "true"
 	}
-	return []runtime.Object{role, editor, clusterRole(Name+"-member", users.NamespaceRules()...), clusterRole(Name+"-queue-reader", users.ClusterRules()...)}
+	return []runtime.Object{viewer, editor, clusterRole(Name+"-member", users.NamespaceRules()...), clusterRole(Name+"-queue-reader", users.ClusterRules()...)}
 }
 
 // RBAC is Sluice's ServiceAccount in a namespace, its permissions, and the roles for users.
 func RBAC(namespace string) []runtime.Object {
-	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: Name}}
+	subjects := subject(namespace, Name)
 	return append([]runtime.Object{
-		&corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: objectMeta(namespace, Name)},
+		account(namespace, Name),
 		clusterRole(Name, clusterRules()...),
 		clusterBinding(Name, subjects),
 		countingRole(),
 		clusterBinding(CountingRole, subjects),
-		&rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: objectMeta(namespace, Name), Rules: namespaceRules()},
-		&rbacv1.RoleBinding{
-			TypeMeta: rbacKind("RoleBinding"), ObjectMeta: objectMeta(namespace, Name),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: Name}, Subjects: subjects,
-		},
+		role(namespace, Name, namespaceRules()),
+		binding(namespace, Name, subjects),
 	}, userRoles()...)
+}
+
+func account(namespace, name string) *corev1.ServiceAccount {
+	return &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: objectMeta(namespace, name)}
+}
+
+func subject(namespace, account string) []rbacv1.Subject {
+	return []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: account}}
+}
+
+func role(namespace, name string, rules []rbacv1.PolicyRule) *rbacv1.Role {
+	return &rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: objectMeta(namespace, name), Rules: rules}
+}
+
+func binding(namespace, role string, subjects []rbacv1.Subject) *rbacv1.RoleBinding {
+	return &rbacv1.RoleBinding{
+		TypeMeta: rbacKind("RoleBinding"), ObjectMeta: objectMeta(namespace, role),
+		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role}, Subjects: subjects,
+	}
 }
 
 func clusterRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {

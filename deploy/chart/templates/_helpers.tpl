@@ -17,6 +17,11 @@ app.kubernetes.io/component: server
 {{ merge (deepCopy (.Values.config | default $file)) (dict "apiVersion" "sluice.dev/v1alpha1" "kind" "Configuration") | toYaml }}
 {{- end }}
 
+{{/* Empty if the Configuration has no autoscaler. */}}
+{{- define "sluice.autoscalerMode" -}}
+{{- with (include "sluice.config" . | fromYaml).clusterAutoscaler }}{{ if .enabled }}{{ .mode | default "Builtin" }}{{ end }}{{ end }}
+{{- end }}
+
 {{/* What the server's pod and the uninstaller's share. */}}
 {{- define "sluice.pod" -}}
 securityContext:

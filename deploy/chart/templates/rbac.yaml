@@ -168,6 +168,37 @@ rules:
   - update
   - patch
 - apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - provisioningrequests.autoscaling.x-k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - create
+  - patch
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - podtemplates
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - batch
   resources:
   - jobs
@@ -302,6 +333,16 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - apps
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -521,6 +562,34 @@ rules:
 - apiGroups:
   - rbac.authorization.k8s.io
   resourceNames:
+  - sluice-node-groups
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-node-groups
+  resources:
+  - clusterroles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-cluster-autoscaler
   - sluice-queue-reader
   - sluice-member
   - sluice-edit
@@ -656,6 +725,51 @@ rules:
 - apiGroups:
   - rbac.authorization.k8s.io
   resourceNames:
+  - sluice-external-autoscaler
+  resources:
+  - rolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-external-autoscaler
+  resources:
+  - roles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - rolebindings
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - roles
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - serviceaccounts
+  verbs:
+  - get
+  - delete
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
   - sluice
   resources:
   - rolebindings
@@ -717,6 +831,15 @@ rules:
   - get
   - delete
 - apiGroups:
+  - apps
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - deployments
+  verbs:
+  - get
+  - delete
+- apiGroups:
   - ""
   resourceNames:
   - sluice-migration
@@ -743,3 +866,288 @@ subjects:
 - kind: ServiceAccount
   name: sluice-uninstall
   namespace: {{ quote .Release.Namespace }}
+{{- if eq (include "sluice.autoscalerMode" .) "Builtin" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-node-groups
+rules:
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests/status
+  verbs:
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-node-groups
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-node-groups
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+{{- end }}
+{{- if eq (include "sluice.autoscalerMode" .) "External" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-external-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+rules:
+- apiGroups:
+  - apps
+  resourceNames:
+  - sluice-cluster-autoscaler
+  resources:
+  - deployments
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-external-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: sluice-external-autoscaler
+subjects:
+- kind: ServiceAccount
+  name: sluice
+  namespace: {{ quote .Release.Namespace }}
+{{- end }}
+{{- if .Values.clusterAutoscaler.upstreamRBAC }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-cluster-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-cluster-autoscaler
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - persistentvolumeclaims
+  - persistentvolumes
+  - pods
+  - podtemplates
+  - replicationcontrollers
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resources:
+  - pods/status
+  verbs:
+  - update
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  - replicasets
+  - statefulsets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - csidrivers
+  - csinodes
+  - csistoragecapacities
+  - storageclasses
+  - volumeattachments
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  - resourceclaims
+  - resourceslices
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests
+  - provisioningrequests/status
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - machinedeployments
+  - machinedeployments/scale
+  - machinepools
+  - machinepools/scale
+  - machines
+  - machinesets
+  - machinesets/scale
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+  - patch
+- apiGroups:
+  - infrastructure.cluster.x-k8s.io
+  resources:
+  - '*'
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-cluster-autoscaler
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: sluice-cluster-autoscaler
+subjects:
+- kind: ServiceAccount
+  name: sluice-cluster-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-cluster-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - cluster-autoscaler-status
+  resources:
+  - configmaps
+  verbs:
+  - update
+  - delete
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - cluster-autoscaler
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: sluice
+  name: sluice-cluster-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: sluice-cluster-autoscaler
+subjects:
+- kind: ServiceAccount
+  name: sluice-cluster-autoscaler
+  namespace: {{ quote .Release.Namespace }}
+{{- end }}

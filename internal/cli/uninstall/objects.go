@@ -3,19 +3,25 @@ package uninstall
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/cli/admin"
 	"sluice.dev/sluice/internal/host"
 )
 
-// permissions are Sluice's ServiceAccount, roles and bindings.
+// permissions are the ServiceAccounts, roles and bindings that any installation can have.
 func permissions(namespace string) (refs []admin.Ref) {
-	for _, object := range slices.Backward(host.RBAC(namespace)) {
+	objects := slices.Concat(
+		host.RBAC(namespace), host.UpstreamAutoscalerRBAC(namespace),
+		host.ScalingRBAC(namespace, v1alpha1.AutoscalerBuiltin), host.ScalingRBAC(namespace, v1alpha1.AutoscalerExternal),
+	)
+	for _, object := range slices.Backward(objects) {
 		refs = append(refs, admin.RefTo(object))
 	}
 	return refs
@@ -32,6 +38,7 @@ func registration(namespace string) []admin.Ref {
 		admin.Ref{Kind: corev1.SchemeGroupVersion.WithKind("Endpoints"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: admin.ConfigMap, Namespace: namespace, Name: host.CAConfigMap},
+		admin.Ref{Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Namespace: namespace, Name: host.UpstreamAutoscaler},
 	)
 }
 
