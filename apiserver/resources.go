@@ -29,6 +29,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/placement"
 	"sluice.dev/sluice/apiserver/internal/registry/placementpolicy"
+	"sluice.dev/sluice/apiserver/internal/registry/provisioningconfig"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/resourcequota"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
@@ -87,6 +88,7 @@ func newResources(
 	add(registry.New(backend, membercluster.Shape(), membercluster.Rules()))
 	add(registry.New(backend, placement.Shape(), placement.Rules()))
 	add(registry.New(backend, placementpolicy.Shape(), placementpolicy.Rules()))
+	add(registry.New(backend, custom("ProvisioningRequestConfig"), provisioningconfig.Rules(c.Host != nil)))
 	if c.servesQuotaGroup() {
 		add(registry.New(backend, clusterresourcequota.Shape(), clusterresourcequota.Rules()))
 	}

@@ -19,10 +19,12 @@ import (
 	"sluice.dev/sluice/controllers/internal/localqueue"
 	"sluice.dev/sluice/controllers/internal/namespace"
 	"sluice.dev/sluice/controllers/internal/priorityclass"
+	"sluice.dev/sluice/controllers/internal/provisioningcheck"
 	"sluice.dev/sluice/controllers/internal/quota"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
 	"sluice.dev/sluice/controllers/internal/run"
+	"sluice.dev/sluice/controllers/internal/upstreamautoscaler"
 	"sluice.dev/sluice/controllers/internal/workload"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/config"
@@ -43,6 +45,13 @@ type controller struct {
 type need func(*host.Host) (unmet string)
 
 func nothing(*host.Host) string { return "" }
+
+func aHost(h *host.Host) string {
+	if h == nil {
+		return "it works on a cluster, and Sluice stands alone"
+	}
+	return ""
+}
 
 // ownNamespaces is for a controller that must see all that a namespace holds.
 func ownNamespaces(h *host.Host) string {
@@ -68,9 +77,11 @@ func table() []controller {
 		{"garbagecollector", collector.Start, ownNamespaces},
 		{"localqueue", localqueue.Start, nothing},
 		{"namespace", namespace.Start, ownNamespaces},
+		{"provisioningcheck", provisioningcheck.Start, aHost},
 		{"resourceflavor", resourceflavor.Start, nothing},
 		{"resourcequota", quota.StartNamespaced, nothing},
 		{"run", run.Start, nothing},
+		{"upstreamautoscaler", upstreamautoscaler.Start, aHost},
 		{"workload", workload.Start, nothing},
 		{"workloadpriorityclass", priorityclass.Start, nothing},
 	}

@@ -11,7 +11,7 @@ func TestSelect(t *testing.T) {
 	for patterns, want := range map[string]string{
 		"*":                   strings.Join(Names(), ","),
 		"workload,cohort":     "cohort,workload",
-		"-workload,*,-cohort": "admissioncheck,clusterqueue,clusterresourcequota,garbagecollector,localqueue,namespace,resourceflavor,resourcequota,run,workloadpriorityclass",
+		"-workload,*,-cohort": strings.NewReplacer(",cohort,", ",", ",workload,", ",").Replace(strings.Join(Names(), ",")),
 		"":                    "",
 		"*,worklod":           `unknown controller "worklod"`,
 		"workload,-workload":  `controller "workload" is turned both on and off`,

@@ -42,6 +42,7 @@ func kueueFields() []string {
 		kueuev1beta2.LocalQueue{}, kueuev1beta1.LocalQueue{},
 		kueuev1beta2.MultiKueueCluster{}, kueuev1beta1.MultiKueueCluster{},
 		kueuev1beta2.MultiKueueConfig{}, kueuev1beta1.MultiKueueConfig{},
+		kueuev1beta2.ProvisioningRequestConfig{}, kueuev1beta1.ProvisioningRequestConfig{},
 		kueuev1beta2.ResourceFlavor{}, kueuev1beta1.ResourceFlavor{},
 		kueuev1beta2.Workload{}, kueuev1beta1.Workload{},
 		kueuev1beta2.WorkloadPriorityClass{}, kueuev1beta1.WorkloadPriorityClass{},

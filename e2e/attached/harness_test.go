@@ -173,7 +173,7 @@ func (c *cluster) cleanTarget() {
 		assert.NoError(c.t, err, "kubectl %q: %s", args, output)
 		return string(output)
 	}
-	const kinds = "namespaces,clusterqueues,cohorts,resourceflavors,admissionchecks,workloadpriorityclasses,priorityclasses,runtimeclasses,clusterroles,clusterrolebindings"
+	const kinds = "namespaces,clusterqueues,cohorts,resourceflavors,admissionchecks,provisioningrequestconfigs,workloadpriorityclasses,priorityclasses,runtimeclasses,clusterroles,clusterrolebindings"
 	var objects []string
 	for object := range strings.FieldsSeq(run("get", kinds, "-o", "name")) {
 		if strings.Contains(object, "/"+c.namespace) {

@@ -27,8 +27,8 @@ type Placement struct {
 	updates []kueue.PodSetUpdate
 }
 
-// placementsOf fails if a flavor does not exist.
-func placementsOf(w *kueue.Workload, flavor func(name string) *kueue.ResourceFlavor) (Placements, error) {
+// PlacementsOf fails if a flavor does not exist.
+func PlacementsOf(w *kueue.Workload, flavor func(name string) *kueue.ResourceFlavor) (Placements, error) {
 	placements := Placements{}
 	for _, assignment := range w.Status.Admission.PodSetAssignments {
 		p := Placement{

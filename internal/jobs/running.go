@@ -50,7 +50,7 @@ func start(s situation) (plan, bool) {
 	if !isAdmitted(s.w) || !slices.ContainsFunc(s.objects, s.adapter.Held) {
 		return plan{}, false
 	}
-	placements, err := placementsOf(s.w, s.catalog.flavor)
+	placements, err := PlacementsOf(s.w, s.catalog.flavor)
 	if err != nil {
 		return plan{obstacle: err}, true
 	}

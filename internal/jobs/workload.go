@@ -14,11 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/provisioning"
 	"sluice.dev/sluice/internal/workload"
 )
-
-// provisioningPrefix begins the annotations that a job passes to the checks of its Workload.
-const provisioningPrefix = "provreq.kueue.x-k8s.io/"
 
 func isAdmitted(w *kueue.Workload) bool {
 	return w != nil && w.Status.Admission != nil && workload.Is(w, kueue.WorkloadAdmitted)
@@ -33,7 +31,7 @@ func (s situation) newWorkload(spec kueue.WorkloadSpec) *kueue.Workload {
 		}
 	}
 	for key, value := range s.Lead.GetAnnotations() {
-		if key == workload.QueuedAtAnnotation || strings.HasPrefix(key, provisioningPrefix) {
+		if key == workload.QueuedAtAnnotation || strings.HasPrefix(key, provisioning.ParameterPrefix) {
 			metav1.SetMetaDataAnnotation(&w.ObjectMeta, key, value)
 		}
 	}

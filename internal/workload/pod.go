@@ -12,6 +12,14 @@ import (
 	resourcehelpers "k8s.io/component-helpers/resource"
 )
 
+// Limits has the items of a namespace's LimitRanges, in a fixed order.
+func Limits(ranges []*corev1.LimitRange) (limits []corev1.LimitRangeItem) {
+	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }) {
+		limits = append(limits, r.Spec.Limits...)
+	}
+	return limits
+}
+
 // CompletePod returns a pod of the template as the host would store it, with what its RuntimeClass, which may
 // be nil, and the LimitRanges of its namespace add. It shares the rest with the template. The flaw is what in a
 // container's resources, or in those at pod level, would make the host refuse the pod.

@@ -1,14 +1,12 @@
 package workload
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/workload"
@@ -27,8 +25,8 @@ func awaitPods(f facts) plan {
 	if strategy.BackoffLimitCount != nil && count >= *strategy.BackoffLimitCount {
 		return f.target(kueue.WorkloadRequeuingLimitExceeded, "exceeding the maximum number of re-queuing retries")
 	}
-	w := workload.Edit(f.w)
-	setRequeueState(w, min(count, math.MaxInt32-1)+1, latest(requeueAt(w), f.now.Add(backoff(strategy, count))))
+	w, delay := workload.Edit(f.w), workload.BackoffSeconds(*strategy.BackoffBaseSeconds, *strategy.BackoffMaxSeconds, count)
+	setRequeueState(w, min(count, math.MaxInt32-1)+1, latest(requeueAt(w), f.now.Add(seconds(delay))))
 	return f.evict(w, workload.Eviction{
 		Reason: kueue.WorkloadEvictedByPodsReadyTimeout, Cause: cause, Message: fmt.Sprintf("Exceeded the PodsReady timeout %s/%s", w.Namespace, w.Name),
 	})
@@ -48,10 +46,4 @@ func (f facts) podsDeadline() (kueue.EvictionUnderlyingCause, time.Time) {
 		return kueue.WorkloadWaitForRecovery, f.deadline(latest(admitted, ready.LastTransitionTime.Time), limits.RecoveryTimeout.Duration)
 	}
 	return "", time.Time{}
-}
-
-// backoff doubles with each earlier requeue. A maximum of 0 is none.
-func backoff(strategy *kueueconfig.RequeuingStrategy, earlier int32) time.Duration {
-	doubled := int64(*strategy.BackoffBaseSeconds) << min(earlier, 31)
-	return seconds(int32(min(doubled, int64(cmp.Or(*strategy.BackoffMaxSeconds, math.MaxInt32)))))
 }

@@ -22,7 +22,10 @@ const workloadKind = "Workload"
 
 // servedKinds are those that Sluice serves, each after the kinds that it refers to.
 func servedKinds() []string {
-	return []string{"ResourceFlavor", "MultiKueueCluster", "MultiKueueConfig", "AdmissionCheck", "WorkloadPriorityClass", "Cohort", "ClusterQueue", "LocalQueue", workloadKind}
+	return []string{
+		"ResourceFlavor", "MultiKueueCluster", "MultiKueueConfig", "ProvisioningRequestConfig",
+		"AdmissionCheck", "WorkloadPriorityClass", "Cohort", "ClusterQueue", "LocalQueue", workloadKind,
+	}
 }
 
 // preflight finds what would stop the migration, while nothing has been changed.

@@ -75,13 +75,9 @@ func (d Defaults) pod(template *corev1.PodSpec) *corev1.Pod {
 	if i := slices.IndexFunc(d.RuntimeClasses, func(c *nodev1.RuntimeClass) bool { return c.Name == ptr.Deref(template.RuntimeClassName, "") }); i >= 0 {
 		class = d.RuntimeClasses[i]
 	}
-	var limits []corev1.LimitRangeItem
-	for _, r := range slices.SortedFunc(slices.Values(d.LimitRanges), func(a, b *corev1.LimitRange) int { return cmp.Compare(a.Name, b.Name) }) {
-		limits = append(limits, r.Spec.Limits...)
-	}
 	// The scheduler admits no Workload with a flaw.
 	pod := new(corev1.Pod)
-	pod.Spec, _ = workload.CompletePod(template, class, limits)
+	pod.Spec, _ = workload.CompletePod(template, class, workload.Limits(d.LimitRanges))
 	if whole := pod.Spec.Resources; whole != nil {
 		// Queues charge the limit of a whole Pod in place of its request. The host does so only if no container has one.
 		for name := range resourcehelpers.AggregateContainerRequests(pod, resourcehelpers.PodResourcesOptions{}) {
