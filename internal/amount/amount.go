@@ -67,6 +67,9 @@ func Min(a, b Amount) Amount {
 // IsCountable reports whether the amount fits in the int64 that a single request may have.
 func (a Amount) IsCountable() bool { return a == Of(int64(a.low)) }
 
+// Int64 is an amount that IsCountable.
+func (a Amount) Int64() int64 { return int64(a.low) }
+
 // Big returns a new big integer.
 func (a Amount) Big() *big.Int {
 	high := new(big.Int).Lsh(big.NewInt(a.high), 64)
