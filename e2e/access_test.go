@@ -34,9 +34,9 @@ func memberVerbs() map[string]string {
 		"workloads.kueue.x-k8s.io":               read + " create update patch delete deletecollection",
 		"workloads.kueue.x-k8s.io/status":        "get update patch",
 
-		"multikueueclusters.kueue.x-k8s.io":        nothing,
-		"multikueueclusters.kueue.x-k8s.io/status": nothing,
-		"multikueueconfigs.kueue.x-k8s.io":         nothing,
+		"multikueueclusters.kueue.x-k8s.io":         nothing,
+		"multikueueclusters.kueue.x-k8s.io/status":  nothing,
+		"multikueueconfigs.kueue.x-k8s.io":          nothing,
 		"provisioningrequestconfigs.kueue.x-k8s.io": nothing,
 
 		"clusterqueues.visibility.kueue.x-k8s.io":                  nothing,

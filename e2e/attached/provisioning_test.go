@@ -53,7 +53,9 @@ func (c *cluster) answerRequest(request *provisioning.Request, message string, c
 
 func (c *cluster) awaitNoRequests() {
 	c.t.Helper()
-	c.eventually(func(collect *assert.CollectT) { assert.Empty(collect, c.Kubectl("get", "provreq,podtemplates", "-o", "name")) })
+	c.eventually(func(collect *assert.CollectT) {
+		assert.Empty(collect, c.Kubectl("get", "provreq,podtemplates", "-o", "name"))
+	})
 }
 
 func TestProvisioningCheckAsksAnyAutoscaler(t *testing.T) {
