@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/version"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
@@ -71,7 +71,7 @@ func newConfigPrintCommand() *cobra.Command {
 	return command
 }
 
-func hostVersion(ctx context.Context, kubeconfig string) (*version.Version, error) {
+func hostVersion(ctx context.Context, kubeconfig string) (*utilversion.Version, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return nil, err
