@@ -13,6 +13,7 @@ import (
 	"sluice.dev/sluice/internal/cli/cancel"
 	"sluice.dev/sluice/internal/cli/dashboard"
 	"sluice.dev/sluice/internal/cli/database"
+	"sluice.dev/sluice/internal/cli/estimator"
 	"sluice.dev/sluice/internal/cli/exit"
 	"sluice.dev/sluice/internal/cli/explain"
 	"sluice.dev/sluice/internal/cli/initialize"
@@ -89,6 +90,7 @@ func newRoot(name programName) *cobra.Command {
 		user.NewCommand(),
 		migrate.NewCommand(),
 		uninstall.NewCommand(),
+		estimator.NewCommand(),
 	)
 	group("Look after the data", database.NewCommands()...)
 	root.AddCommand(newVersionCommand(), newOptionsTopic())
