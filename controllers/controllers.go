@@ -18,6 +18,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/collector"
 	"sluice.dev/sluice/controllers/internal/localqueue"
 	"sluice.dev/sluice/controllers/internal/namespace"
+	"sluice.dev/sluice/controllers/internal/placement"
 	"sluice.dev/sluice/controllers/internal/priorityclass"
 	"sluice.dev/sluice/controllers/internal/provisioningcheck"
 	"sluice.dev/sluice/controllers/internal/quota"
@@ -77,6 +78,7 @@ func table() []controller {
 		{"garbagecollector", collector.Start, ownNamespaces},
 		{"localqueue", localqueue.Start, nothing},
 		{"namespace", namespace.Start, ownNamespaces},
+		{"placement", placement.Start, nothing},
 		{"provisioningcheck", provisioningcheck.Start, aHost},
 		{"resourceflavor", resourceflavor.Start, nothing},
 		{"resourcequota", quota.StartNamespaced, nothing},
@@ -129,6 +131,9 @@ type Config struct {
 	Events      *events.Recorder
 	Queues      queuestatus.Source
 	Quotas      Quotas
+	Placement   config.Placement
+	// Plugins names those that are on.
+	Plugins []string
 	// Host is nil when Sluice stands alone.
 	Host *host.Host
 }
@@ -137,6 +142,7 @@ type Config struct {
 func (c Config) Run(ctx context.Context) error {
 	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
 	env.Members = new(multikueue.Connections)
+	env.Placement, env.Plugins = c.Placement, c.Plugins
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)

@@ -150,7 +150,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	term := &term{
 		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
-		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins,
+		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins, placement: m.config.placement,
 		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"), installQuotas: m.leader.installQuotas,
 		port: strconv.Itoa(int(m.address.Port())),
 	}
@@ -203,6 +203,7 @@ type term struct {
 
 	plugins      []string
 	extraPlugins []plugin.Registration
+	placement    config.Placement
 
 	quotaOptions  config.Quotas
 	own           map[schema.GroupResource]reflect.Type
@@ -285,6 +286,7 @@ func (t *term) runScheduler(context.Context) (runFunc, error) {
 func (t *term) runControllers(context.Context) (runFunc, error) {
 	return controllers.Config{
 		Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host,
+		Placement: t.placement, Plugins: t.plugins,
 		Quotas: controllers.Quotas{Quotas: t.quotaOptions, Keeper: t.quotas, Enforced: t.enforced},
 	}.Run, nil
 }

@@ -44,6 +44,7 @@ type Options struct {
 	Settings     SettingsOptions
 	RateLimiter  RateLimiterOptions
 	Quotas       QuotaOptions
+	Placement    PlacementOptions
 	Host         HostOptions
 	Audit        AuditOptions
 	Storage      StorageOptions
@@ -87,9 +88,10 @@ func NewOptions() *Options {
 	return &Options{
 		DataDir: datadir.Default(), SecurePort: 10351, Controllers: []string{"*"}, Plugins: []string{"*"},
 		RateLimiter: RateLimiterOptions(config.DefaultRateLimiter()), Host: defaultHostOptions(),
-		Quotas:  QuotaOptions(config.DefaultQuotas()),
-		Audit:   defaultAuditOptions(),
-		Storage: defaultStorageOptions(),
+		Quotas:    QuotaOptions(config.DefaultQuotas()),
+		Placement: PlacementOptions(config.DefaultPlacement()),
+		Audit:     defaultAuditOptions(),
+		Storage:   defaultStorageOptions(),
 	}
 }
 
@@ -108,6 +110,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	(*config.Options)(&o.Settings).AddFlags(flags)
 	(*config.RateLimiter)(&o.RateLimiter).AddFlags(flags)
 	(*config.Quotas)(&o.Quotas).AddFlags(flags)
+	(*config.Placement)(&o.Placement).AddFlags(flags)
 	o.Host.addFlags(flags)
 	o.Audit.addFlags(flags)
 	o.Storage.addFlags(flags)
@@ -125,6 +128,7 @@ type Config struct {
 	settings    *config.Settings
 	rateLimiter config.RateLimiter
 	quotas      config.Quotas
+	placement   config.Placement
 	warnings    config.Warnings
 	storage     StorageOptions
 	// plugins names those that are on, of the built-in ones and extraPlugins.
@@ -183,6 +187,9 @@ func (o *Options) Config() (_ *Config, err error) {
 	}
 	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
 	c.quotas = config.Quotas(o.Quotas).OrDefaults(&c.warnings)
+	if c.placement, err = o.Placement.config(&c.warnings); err != nil {
+		return nil, err
+	}
 	if c.manifests, err = manifests.Read(o.Manifests); err != nil {
 		return nil, fmt.Errorf("--manifests: %w", err)
 	}

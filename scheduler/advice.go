@@ -11,6 +11,7 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/placement"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/scheduler/internal/decision"
 	"sluice.dev/sluice/scheduler/plugin"
@@ -38,7 +39,11 @@ func newAdvisers(cache *client.Cache) advisers {
 
 // Explain implements queuestatus.Adviser.
 func (s *Scheduler) Explain(ctx context.Context, w *kueue.Workload, mayList queuestatus.MayList) (v1alpha1.Outlook, error) {
-	return advise(ctx, s, mayList, func(f *decision.Fork, inquiry decision.Inquiry) v1alpha1.Outlook { return f.Explain(inquiry, w) })
+	return advise(ctx, s, mayList, func(f *decision.Fork, inquiry decision.Inquiry) v1alpha1.Outlook {
+		outlook := f.Explain(inquiry, w)
+		placement.Explain(s.advisers.cache, w, &outlook)
+		return outlook
+	})
 }
 
 // Try implements queuestatus.Adviser.

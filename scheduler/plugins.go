@@ -18,6 +18,7 @@ import (
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/nodefit"
+	"sluice.dev/sluice/internal/placement/pipeline"
 	"sluice.dev/sluice/scheduler/internal/plugins/tenantquota"
 	"sluice.dev/sluice/scheduler/plugin"
 )
@@ -31,6 +32,12 @@ func (c Config) table() []plugin.Registration {
 	forNodes, _ := nodefit.Plugins(os.Getenv)
 	for _, p := range forNodes {
 		builtIn = append(builtIn, plugin.Registration{Name: p.Name, New: func(plugin.Handle) (plugin.Plugin, error) { return p, nil }})
+	}
+	// The placement controller runs these, so they have no factory. TaintToleration judges nodes and clusters.
+	for _, p := range pipeline.Plugins() {
+		if !slices.ContainsFunc(builtIn, func(r plugin.Registration) bool { return r.Name == p.Name }) {
+			builtIn = append(builtIn, plugin.Registration{Name: p.Name})
+		}
 	}
 	return slices.Concat(builtIn, c.ExtraPlugins)
 }
@@ -101,6 +108,9 @@ func (s *Scheduler) addPlugins(c Config) error {
 }
 
 func (s *Scheduler) addPlugin(r plugin.Registration, cache *client.Cache) error {
+	if r.New == nil {
+		return nil
+	}
 	var fromHost []schema.GroupVersionResource
 	for _, example := range r.Reads {
 		kind, err := kindOf(example)

@@ -21,7 +21,10 @@ func TestSelectPlugins(t *testing.T) {
 	allButA := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return name == "A" })
 	for list, want := range map[string][]string{
 		"*": all, "*,-A": allButA, "-A,*": allButA, "*,-A,A": all,
-		"B,A,EBSLimits": {"EBSLimits", "A", "B"}, "-A": {}, "A,-A": {}, "-A,A": {"A"},
+		"B,A,EBSLimits": {"EBSLimits", "A", "B"}, "-A": {}, "A,-A": {}, "A,B": {"A", "B"}, "-A,A": {"A"},
+		"ClusterLocality,ClusterEviction,SpreadConstraint,ClusterAffinity,TaintToleration,APIEnablement": {
+			"TaintToleration", "APIEnablement", "ClusterAffinity", "SpreadConstraint", "ClusterEviction", "ClusterLocality",
+		},
 	} {
 		selected, err := SelectPlugins(strings.Split(list, ","), extra)
 		require.NoError(t, err)

@@ -33,7 +33,10 @@ type Env struct {
 	Queues   queuestatus.Source
 	Quotas   Quotas
 	// Members is filled by the multikueuecluster controller.
-	Members *multikueue.Connections
+	Members   *multikueue.Connections
+	Placement config.Placement
+	// Plugins names those that are on.
+	Plugins []string
 	// Host is nil when Sluice stands alone.
 	Host *host.Host
 }

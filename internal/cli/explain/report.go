@@ -142,6 +142,7 @@ func (r Report) verdicts(verdicts []v1alpha1.Verdict) {
 func titleOf(v v1alpha1.Verdict, withSet bool) output.Text {
 	title := map[v1alpha1.Stage]string{
 		v1alpha1.StageTenantQuota: cmp.Or(v.Subject, "Tenant quota"), v1alpha1.StageNodeFit: "Nodes", v1alpha1.StagePlugin: "Plugin " + v.Subject,
+		v1alpha1.StagePlacement: strings.TrimSuffix("Clusters, policy "+v.Subject, ", policy "),
 	}[v.Stage]
 	if title = cmp.Or(title, string(v.Stage)); v.Flavor != "" {
 		title += ", flavor " + v.Flavor
