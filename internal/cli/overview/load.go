@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -74,6 +75,9 @@ func read(ctx context.Context, server *connect.Server, options Options) (*readin
 	if err := r.listNamespaced(ctx); err != nil {
 		return nil, err
 	}
+	if err := r.listPlacements(ctx); err != nil {
+		return nil, err
+	}
 	return r, r.listTenantQuotas(ctx)
 }
 
@@ -119,7 +123,7 @@ func (r *reading) listNamespaced(ctx context.Context) error {
 }
 
 func (r *reading) listTenantQuotas(ctx context.Context) error {
-	client, err := quotaClient(r.server.Config)
+	client, err := groupClient(r.server.Config, quotav1.GroupVersion, quotav1.AddToScheme)
 	if err != nil {
 		return err
 	}
@@ -143,13 +147,13 @@ func unlessHidden(err error) error {
 	return err
 }
 
-func quotaClient(config *rest.Config) (rest.Interface, error) {
+func groupClient(config *rest.Config, version schema.GroupVersion, addTypes func(*runtime.Scheme) error) (rest.Interface, error) {
 	scheme := runtime.NewScheme()
-	if err := quotav1.AddToScheme(scheme); err != nil {
+	if err := addTypes(scheme); err != nil {
 		return nil, err
 	}
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/apis", &quotav1.GroupVersion
+	config.APIPath, config.GroupVersion = "/apis", &version
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	return rest.RESTClientFor(config)
 }

@@ -11,6 +11,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 // objects is what an Overview is made from.
@@ -20,6 +21,7 @@ type objects struct {
 	localQueues   map[types.NamespacedName]*kueue.LocalQueue
 	tenantQuotas  map[string]*quotav1.ClusterResourceQuota
 	workloads     map[types.NamespacedName]*Workload
+	noFits        map[types.NamespacedName]noFit
 	// positions count from 1.
 	positions map[types.NamespacedName]int
 	notes     []string
@@ -32,6 +34,7 @@ func newObjects() *objects {
 		cohorts: map[string]*kueue.Cohort{}, clusterQueues: map[string]*kueue.ClusterQueue{},
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, tenantQuotas: map[string]*quotav1.ClusterResourceQuota{},
 		workloads: map[types.NamespacedName]*Workload{}, positions: map[types.NamespacedName]int{},
+		noFits: map[types.NamespacedName]noFit{},
 	}
 }
 
@@ -48,6 +51,8 @@ func (o *objects) store(object runtime.Object, exists bool) {
 		set(o.tenantQuotas, object.Name, object, exists)
 	case *quotav1.AppliedClusterResourceQuota:
 		set(o.tenantQuotas, object.Name, (*quotav1.ClusterResourceQuota)(object), exists)
+	case *v1alpha1.Placement:
+		o.storePlacement(object, exists)
 	case *kueue.Workload:
 		set(o.workloads, types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, new(Summarize(object)), exists)
 	}
@@ -88,6 +93,7 @@ func (o *objects) overview() *Overview {
 		view.TenantQuotas = append(view.TenantQuotas, newTenantQuota(o.tenantQuotas[name]))
 	}
 
+	view.Unplaced = o.unplaced()
 	view.Workloads = o.sortedWorkloads()
 	for rest := view.Workloads; len(rest) > 0; {
 		name := rest[0].ClusterQueue
@@ -120,6 +126,9 @@ func (o *objects) sortedWorkloads() []Workload {
 		}
 		if w.State == Waiting {
 			w.Position = o.positions[name]
+		}
+		if why, waits := o.noFits[name]; waits {
+			w.noteNoFit(why)
 		}
 		order = append(order, w)
 	}

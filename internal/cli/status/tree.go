@@ -36,6 +36,22 @@ func (r tree) draw(t *output.Terminal, _ time.Time) {
 		p.tenantQuota(q)
 	}
 	t.Table(p.rows(t.Width))
+	drawUnplaced(t, r.Unplaced)
+}
+
+func drawUnplaced(t *output.Terminal, groups []overview.Unplaced) {
+	const most, inner = 5, "   "
+	for _, group := range groups[:min(most, len(groups))] {
+		var p page
+		p.add(line{label: output.Join(output.Bold(group.Policy), output.Dim(" placement policy  "), output.Warn(fmt.Sprint(len(group.Workloads), " with no cluster")))})
+		p.names(inner, "workload", group.Workloads)
+		t.Printf("\n")
+		t.Table(p.rows(t.Width))
+		t.Wrap(inner, output.Plain(group.Message))
+	}
+	if len(groups) > most {
+		t.Printf("\n%s\n", output.Dim("More fit on no cluster, for other reasons; 'sluice list' shows them all."))
+	}
 }
 
 // line has a gauge, or else a text in its place.
