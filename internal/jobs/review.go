@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sluice.dev/sluice/internal/limits"
+	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/workload"
 )
 
@@ -115,6 +116,9 @@ func (h *Webhooks) hold(ctx context.Context, r review) (warnings []string, _ err
 	r.adapter.Prepare(r.object, r.old)
 	if r.old != nil {
 		return nil, nil
+	}
+	if portable, ok := r.adapter.(Portable); ok && portable.ManagedBy(r.object) == "" && multikueue.Sends(h.cache, r.namespace, r.object.GetLabels()[QueueLabel]) {
+		portable.Delegate(r.object)
 	}
 	return r.ignored(), r.refusal(r.validate())
 }

@@ -86,7 +86,8 @@ func (j job) State() jobs.State {
 	settled := j.settled()
 	uncounted := ptr.Deref(j.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	state.Ready = settled+int32(len(uncounted.Succeeded))+ptr.Deref(j.Status.Ready, 0) >= j.count()
-	if j.workload != nil && settled > 0 {
+	// A Job that runs on a member starts from the beginning when it is sent again, whatever its status has counted.
+	if j.workload != nil && settled > 0 && !jobs.IsDelegated(Adapter{}, j.Job) {
 		// After a partial admission the Workload's count is not the Job's. A Job that was shrunk can have more pods
 		// than it needs, and one without completions keeps them.
 		if spare := j.workload.Spec.PodSets[0].Count - max(pods, j.completions()-settled); spare > 0 {

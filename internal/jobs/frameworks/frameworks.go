@@ -33,6 +33,16 @@ func Enabled(names []string) []jobs.Adapter {
 	})
 }
 
+// Portable returns the adapters of the kinds that can run on member clusters.
+func Portable() (portable []jobs.Portable) {
+	for _, adapter := range All() {
+		if p, ok := adapter.(jobs.Portable); ok {
+			portable = append(portable, p)
+		}
+	}
+	return portable
+}
+
 // HasAdapter reports whether Sluice can look after a Workload with an owner of that kind.
 func HasAdapter(owner schema.GroupKind) bool {
 	return slices.ContainsFunc(All(), func(adapter jobs.Adapter) bool {
