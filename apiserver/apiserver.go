@@ -36,6 +36,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/openapi"
 	"sluice.dev/sluice/apiserver/internal/quotaadmission"
 	"sluice.dev/sluice/apiserver/internal/registry"
+	"sluice.dev/sluice/apiserver/internal/registry/delivery"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
 	"sluice.dev/sluice/apiserver/internal/visibility"
@@ -136,13 +137,14 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Authorization.Authorizer = delivery.Confinement{Roles: config.Authorization.Authorizer}.Authorizer()
 	if err := c.Audit.ApplyTo(config); err != nil {
 		return nil, fmt.Errorf("the audit log: %w", err)
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
 	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion, v1alpha1.GroupVersion())}
-	if s.resources, err = newResources(backend, s.definitions, c, arrivals); err != nil {
+	if s.resources, err = newResources(backend, s.definitions, c, arrivals, config.Authorization.Authorizer); err != nil {
 		return nil, err
 	}
 	byName := map[schema.GroupResource]*registry.Resource{}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	kueuev1beta1 "sigs.k8s.io/kueue/apis/kueue/v1beta1"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	visibilityv1beta1 "sigs.k8s.io/kueue/apis/visibility/v1beta1"
@@ -22,6 +23,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/clusterqueue"
 	"sluice.dev/sluice/apiserver/internal/registry/clusterresourcequota"
 	"sluice.dev/sluice/apiserver/internal/registry/cohort"
+	"sluice.dev/sluice/apiserver/internal/registry/delivery"
 	"sluice.dev/sluice/apiserver/internal/registry/event"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
 	"sluice.dev/sluice/apiserver/internal/registry/membercluster"
@@ -62,7 +64,7 @@ func newScheme() (*runtime.Scheme, error) {
 
 // newResources is the table of what Sluice serves. After an error it returns those that need destroying.
 func newResources(
-	backend registry.Backend, definitions map[string]*crd.Definition, c Config, arrivals *workload.Arrivals,
+	backend registry.Backend, definitions map[string]*crd.Definition, c Config, arrivals *workload.Arrivals, authorize authorizer.Authorizer,
 ) (resources []*registry.Resource, err error) {
 	settings := c.Settings
 	add := func(r *registry.Resource, failure error) {
@@ -85,6 +87,7 @@ func newResources(
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
 	add(registry.New(backend, custom("MultiKueueCluster"), multikueuecluster.Rules()))
 	add(registry.New(backend, custom("MultiKueueConfig"), registry.Rules[*kueue.MultiKueueConfig]{}))
+	add(registry.New(backend, delivery.Shape(), delivery.Rules(authorize)))
 	add(registry.New(backend, membercluster.Shape(), membercluster.Rules()))
 	add(registry.New(backend, placement.Shape(), placement.Rules()))
 	add(registry.New(backend, placementpolicy.Shape(), placementpolicy.Rules()))

@@ -52,6 +52,8 @@ func memberVerbs() map[string]string {
 		"explanations.sluice.dev": "get",
 		"trials.sluice.dev":       "create",
 
+		"deliveries.sluice.dev":            nothing,
+		"deliveries.sluice.dev/status":     nothing,
 		"memberclusters.sluice.dev":        nothing,
 		"memberclusters.sluice.dev/status": nothing,
 		"placementpolicies.sluice.dev":     nothing,

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/workload"
 )
@@ -70,6 +72,9 @@ func ClustersOf(cache *client.Cache, check *kueue.AdmissionCheck) (names []strin
 		for _, cluster := range client.List[*kueue.MultiKueueCluster](cache, "") {
 			names = append(names, cluster.Name)
 		}
+		for _, cluster := range client.List[*v1alpha1.MemberCluster](cache, "") {
+			names = append(names, cluster.Name)
+		}
 	case given.APIGroup != kueue.GroupVersion.Group || given.Kind != configKind:
 		return nil, errors.New("they must name a " + configKind + " of the group " + kueue.GroupVersion.Group)
 	default:
@@ -103,4 +108,26 @@ func Evictions(w *kueue.Workload) (count int32) {
 		count += eviction.Count
 	}
 	return count
+}
+
+// Pulls returns the MemberCluster of that name if its agent fetches its work, or else nil.
+func Pulls(cache *client.Cache, name string) *v1alpha1.MemberCluster {
+	if member := client.Get[*v1alpha1.MemberCluster](cache, "", name); member != nil && member.Spec.SyncMode == v1alpha1.SyncPull {
+		return member
+	}
+	return nil
+}
+
+// ChangesMembers reports whether a change can alter which members a check has, or which of them are ready.
+// A heartbeat does not.
+func ChangesMembers(change client.Change) bool {
+	switch now := change.Latest().(type) {
+	case *kueue.AdmissionCheck, *kueue.MultiKueueConfig, *kueue.MultiKueueCluster:
+		return true
+	case *v1alpha1.MemberCluster:
+		old, _ := change.Old.(*v1alpha1.MemberCluster)
+		return old == nil || change.New == nil ||
+			meta.IsStatusConditionTrue(old.Status.Conditions, v1alpha1.MemberReady) != meta.IsStatusConditionTrue(now.Status.Conditions, v1alpha1.MemberReady)
+	}
+	return false
 }

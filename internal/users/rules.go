@@ -22,6 +22,9 @@ const (
 	VerbUse = "use"
 )
 
+// VerbActAsAgent, on a MemberCluster, gives its holder those Deliveries of that cluster that their role allows.
+const VerbActAsAgent = "act-as-agent"
+
 func rule(verbs []string, group string, resources ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{Verbs: verbs, APIGroups: []string{group}, Resources: resources}
 }
@@ -50,6 +53,18 @@ func ClusterRules() []rbacv1.PolicyRule {
 		"admissionchecks", "admissionchecks/status", "clusterqueues", "clusterqueues/status", "cohorts", "cohorts/status",
 		"resourceflavors", "workloadpriorityclasses",
 	)}
+}
+
+// AgentRules is all that the agent of a member cluster may do on its manager.
+func AgentRules(cluster string) []rbacv1.PolicyRule {
+	group := v1alpha1.GroupVersion().Group
+	agent, heartbeat := rule([]string{VerbActAsAgent}, group, "memberclusters"), rule([]string{"get", "update"}, group, "memberclusters/status")
+	agent.ResourceNames, heartbeat.ResourceNames = []string{cluster}, []string{cluster}
+	return []rbacv1.PolicyRule{
+		agent, heartbeat,
+		rule([]string{"get", "list", "watch", "create"}, group, "deliveries"),
+		rule([]string{"update"}, group, "deliveries/status"),
+	}
 }
 
 // BasicRules is what a cluster would let every user do: discovery, and asking about oneself.

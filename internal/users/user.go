@@ -22,7 +22,7 @@ const (
 // validName has no colon, so nobody can pose as one of Kubernetes' system: users. A certificate has room for 64 characters.
 var validName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._@-]{0,63}$`)
 
-// User is an administrator, or a member of some namespaces. Its JSON is part of the stored format.
+// User is an administrator, a member of some namespaces, or the agent of a cluster. Its JSON is part of the stored format.
 type User struct {
 	Name string `json:"name"`
 	// UID is in the user's certificate, which is thereby of no use for a later user of the same name.
@@ -34,6 +34,8 @@ type User struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// PriorityClasses are the WorkloadPriorityClasses that a member may use.
 	PriorityClasses []string `json:"priorityClasses,omitempty"`
+	// AgentOf names the MemberCluster whose work the user fetches.
+	AgentOf string `json:"agentOf,omitempty"`
 }
 
 // Credentials is the answer to adding a user. The server does not keep them.
@@ -54,7 +56,13 @@ func (u User) Validate() (errs field.ErrorList) {
 		errs = append(errs, field.Invalid(path, u.Name, "must be up to 64 of the characters a-z A-Z 0-9 . _ @ -, and begin with a letter or digit"))
 	}
 	namespaces, classes := field.NewPath("namespaces"), field.NewPath("priorityClasses")
-	switch {
+	switch agent := field.NewPath("agentOf"); {
+	case u.AgentOf != "" && (u.Admin || len(u.Namespaces)+len(u.PriorityClasses) > 0):
+		errs = append(errs, field.Forbidden(agent, "an agent is no administrator, and has no namespaces or priority classes"))
+	case u.AgentOf != "":
+		for _, fault := range apivalidation.NameIsDNSSubdomain(u.AgentOf, false) {
+			errs = append(errs, field.Invalid(agent, u.AgentOf, fault))
+		}
 	case u.Admin && len(u.Namespaces) > 0:
 		errs = append(errs, field.Forbidden(namespaces, "an administrator has them all"))
 	case u.Admin && len(u.PriorityClasses) > 0:

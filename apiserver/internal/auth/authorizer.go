@@ -34,6 +34,8 @@ func (p Policy) authorize(_ context.Context, request authorizer.Attributes) (aut
 	reason := "only administrators and members have access"
 	switch u, found := p.lookUp(who); {
 	case !found:
+	case u.AgentOf != "":
+		reason = u.Name + " is only the agent of the cluster " + u.AgentOf
 	case slices.Contains(u.Namespaces, request.GetNamespace()) || !request.IsResourceRequest():
 		reason = "only administrators may"
 	default:
@@ -64,6 +66,9 @@ func (p Policy) rulesOf(who user.Info, namespace string) []rbacv1.PolicyRule {
 	}
 	if !found {
 		return rules
+	}
+	if u.AgentOf != "" {
+		return append(users.AgentRules(u.AgentOf), rules...)
 	}
 	if rules = slices.Concat(users.ClusterRules(), u.ClassRules(), rules); slices.Contains(u.Namespaces, namespace) {
 		return append(users.NamespaceRules(), rules...)

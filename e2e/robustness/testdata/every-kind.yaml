@@ -57,3 +57,9 @@ items:
   spec: {queueName: queue, podSets: [{template: {spec: {containers: [{name: main, resources: {requests: {cpu: 1500m}}}]}}}]}
 - {apiVersion: sluice.dev/v1alpha1, kind: MemberCluster, metadata: {name: edge}, spec: {syncMode: Pull, region: north, zones: [a]}}
 - {apiVersion: sluice.dev/v1alpha1, kind: PlacementPolicy, metadata: {name: policy}, spec: {replicaScheduling: {replicaDivisionPreference: Aggregated}}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: MultiKueueCluster, metadata: {name: east}, spec: {clusterSource: {kubeConfig: {location: east}}}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: MultiKueueConfig, metadata: {name: sites}, spec: {clusters: [east, edge]}}
+- apiVersion: sluice.dev/v1alpha1
+  kind: Delivery
+  metadata: {name: edge.7be12c49fca7428bf8c4}
+  spec: {action: Observe, started: true, copy: {cluster: edge, namespace: team, name: found, workload: found, uid: gone}}

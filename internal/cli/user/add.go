@@ -31,9 +31,9 @@ type addition struct {
 func newAddCommand() *cobra.Command {
 	var a addition
 	command := &cobra.Command{
-		Use:   "add NAME (--namespace NAMESPACE... | --admin)",
+		Use:   "add NAME (--namespace NAMESPACE... | --admin | --agent-of CLUSTER)",
 		Short: "Add a user, and write their kubeconfig",
-		Long: "Add a member of some namespaces, or an administrator, and write their kubeconfig.\n" +
+		Long: "Add a member of some namespaces, an administrator, or the agent of a member cluster, and write their kubeconfig.\n" +
 			"The server keeps no copy of it. To replace it or change what a user may do, remove them and add them again.",
 		Example: "  sluice user add ada --namespace vision --priority-class urgent\n" +
 			"  sluice user add grace --admin --address https://gpu-box.example.com:10351",
@@ -43,9 +43,10 @@ func newAddCommand() *cobra.Command {
 	flags.BoolVar(&a.Admin, "admin", false, "Make an administrator, who may do anything.")
 	flags.StringSliceVarP(&a.Namespaces, "namespace", "n", nil, "Make a member of this `NAMESPACE`. May be repeated.")
 	flags.StringSliceVar(&a.PriorityClasses, "priority-class", nil, "Let the member use the WorkloadPriorityClass of this `NAME`. May be repeated.")
+	flags.StringVar(&a.AgentOf, "agent-of", "", "Make the agent of the MemberCluster of this `NAME`, who sees only that cluster's work.")
 	flags.StringVar(&a.file, "file", "", "`FILE` to write the kubeconfig to, or - for standard output. (default NAME.kubeconfig)")
 	flags.StringVar(&a.address, "address", "", "`URL` at which the user reaches the server. (default the one in your kubeconfig)")
-	command.MarkFlagsOneRequired("admin", "namespace")
+	command.MarkFlagsOneRequired("admin", "namespace", "agent-of")
 	connection := connect.AddServerFlags(command)
 	connect.CompleteFlag(command, "namespace", connection.Namespaces)
 	connect.CompleteFlag(command, "priority-class", connection.PriorityClasses)

@@ -37,6 +37,8 @@ func rowsOf(all []users.User) [][]output.Text {
 		role, namespaces, classes := "member", strings.Join(u.Namespaces, ","), cmp.Or(strings.Join(u.PriorityClasses, ","), "<none>")
 		if u.Admin {
 			role, namespaces, classes = "administrator", "<all>", "<all>"
+		} else if u.AgentOf != "" {
+			role, namespaces = "agent of "+u.AgentOf, "<none>"
 		}
 		rows = append(rows, []output.Text{
 			output.Plain(u.Name), output.Plain(role), output.Plain(namespaces), output.Plain(classes), output.Plain(u.Added.Format(time.DateOnly)),
