@@ -16,7 +16,10 @@ import (
 	"sluice.dev/sluice/controllers/internal/clusterqueue"
 	"sluice.dev/sluice/controllers/internal/cohort"
 	"sluice.dev/sluice/controllers/internal/collector"
+	"sluice.dev/sluice/controllers/internal/dispatch"
 	"sluice.dev/sluice/controllers/internal/localqueue"
+	"sluice.dev/sluice/controllers/internal/multikueuecheck"
+	"sluice.dev/sluice/controllers/internal/multikueuecluster"
 	"sluice.dev/sluice/controllers/internal/namespace"
 	"sluice.dev/sluice/controllers/internal/placement"
 	"sluice.dev/sluice/controllers/internal/priorityclass"
@@ -31,6 +34,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 )
@@ -77,6 +81,9 @@ func table() []controller {
 		{"cohort", cohort.Start, nothing},
 		{"garbagecollector", collector.Start, ownNamespaces},
 		{"localqueue", localqueue.Start, nothing},
+		{"multikueue", dispatch.Start, nothing},
+		{"multikueuecheck", multikueuecheck.Start, nothing},
+		{"multikueuecluster", multikueuecluster.Start, nothing},
 		{"namespace", namespace.Start, ownNamespaces},
 		{"placement", placement.Start, nothing},
 		{"provisioningcheck", provisioningcheck.Start, aHost},
@@ -134,15 +141,18 @@ type Config struct {
 	Placement   config.Placement
 	// Plugins names those that are on.
 	Plugins []string
-	// Host is nil when Sluice stands alone.
+	// KubeconfigDir is the absolute path under which members' kubeconfigs may be read. It is empty if there is none.
+	KubeconfigDir string
+	// Host and Jobs are nil when Sluice stands alone.
 	Host *host.Host
+	Jobs *jobs.Reconciler
 }
 
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
 	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
-	env.Members = new(multikueue.Connections)
 	env.Placement, env.Plugins = c.Placement, c.Plugins
+	env.Members, env.KubeconfigDir, env.Jobs = new(multikueue.Connections), c.KubeconfigDir, c.Jobs
 	var running sync.WaitGroup
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)

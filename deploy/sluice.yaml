@@ -554,6 +554,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apps
   resourceNames:
   - sluice-cluster-autoscaler

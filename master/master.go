@@ -152,7 +152,7 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins, placement: m.config.placement,
 		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"), installQuotas: m.leader.installQuotas,
-		port: strconv.Itoa(int(m.address.Port())),
+		port: strconv.Itoa(int(m.address.Port())), kubeconfigDir: m.config.kubeconfigDir,
 	}
 	if m.host != nil {
 		term.enforced = m.enforcement(term)
@@ -201,6 +201,8 @@ type term struct {
 	settings    *config.Settings
 	port        string
 
+	kubeconfigDir string
+
 	plugins      []string
 	extraPlugins []plugin.Registration
 	placement    config.Placement
@@ -216,6 +218,8 @@ type term struct {
 	quotas    *keeper.Keeper
 	recorder  *events.Recorder
 	scheduler *scheduler.Scheduler
+	// reconciler is nil if there is no host.
+	reconciler *jobs.Reconciler
 }
 
 func (t *term) runCache(ctx context.Context) (_ runFunc, err error) {
@@ -263,12 +267,12 @@ func (t *term) runSweeper(ctx context.Context) (runFunc, error) {
 }
 
 // runJobs comes before the scheduler, which must not admit anything until the jobs that run are charged.
-func (t *term) runJobs(ctx context.Context) (runFunc, error) {
+func (t *term) runJobs(ctx context.Context) (_ runFunc, err error) {
 	if t.host == nil {
 		return nil, nil
 	}
-	reconciler, err := jobs.Config{Scope: t.jobs, RateLimiter: t.rateLimiter, Client: t.client, Cache: t.cache, Events: t.recorder}.Start(ctx)
-	return reconciler.Run, err
+	t.reconciler, err = jobs.Config{Scope: t.jobs, RateLimiter: t.rateLimiter, Client: t.client, Cache: t.cache, Events: t.recorder}.Start(ctx)
+	return t.reconciler.Run, err
 }
 
 func (t *term) runScheduler(context.Context) (runFunc, error) {
@@ -287,6 +291,7 @@ func (t *term) runControllers(context.Context) (runFunc, error) {
 	return controllers.Config{
 		Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host,
 		Placement: t.placement, Plugins: t.plugins,
+		KubeconfigDir: t.kubeconfigDir, Jobs: t.reconciler,
 		Quotas: controllers.Quotas{Quotas: t.quotaOptions, Keeper: t.quotas, Enforced: t.enforced},
 	}.Run, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,6 +36,8 @@ type Options struct {
 	Manifests []string
 	// LocalQueue has a standalone server make a default queue of its machine's CPUs, memory and GPUs.
 	LocalQueue bool
+	// MemberKubeconfigDir is the only place from which a MultiKueueCluster's kubeconfig is read by its path. It may be empty.
+	MemberKubeconfigDir string
 	// Controllers takes "*", "name" and "-name".
 	Controllers []string
 	// Plugins takes "*", "name" and "-name".
@@ -103,6 +106,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&o.TLSSANs, "tls-san", o.TLSSANs, "Further host `NAME` or IP address that clients reach a standalone server by. May be repeated.")
 	flags.StringArrayVar(&o.Manifests, "manifests", o.Manifests, "`PATH` of a YAML or JSON file, or of a folder of them, to apply at start. May be repeated.")
 	flags.BoolVar(&o.LocalQueue, "local-queue", o.LocalQueue, "Make a default queue of this machine's CPUs, memory and GPUs, for 'sluice run'. Edits to it are kept.")
+	flags.StringVar(&o.MemberKubeconfigDir, "member-kubeconfig-dir", o.MemberKubeconfigDir, "`DIRECTORY` with the kubeconfigs of member clusters, for MultiKueueClusters with locationType Path.")
 	flags.StringSliceVar(&o.Controllers, "controllers", o.Controllers,
 		"Controllers to run: * for all, NAME for one, *,-NAME for all but one. They are "+strings.Join(controllers.Names(), ", ")+".")
 	flags.StringSliceVar(&o.Plugins, "plugins", o.Plugins,
@@ -131,6 +135,8 @@ type Config struct {
 	placement   config.Placement
 	warnings    config.Warnings
 	storage     StorageOptions
+	// kubeconfigDir is absolute, or empty.
+	kubeconfigDir string
 	// plugins names those that are on, of the built-in ones and extraPlugins.
 	plugins      []string
 	extraPlugins []plugin.Registration
@@ -169,6 +175,9 @@ func (o *Options) Config() (_ *Config, err error) {
 	if c.tlsSANs, err = checkSANs(o.TLSSANs, c.host); err != nil {
 		return nil, fmt.Errorf("--tls-san: %w", err)
 	}
+	if c.kubeconfigDir, err = existingDir(o.MemberKubeconfigDir); err != nil {
+		return nil, fmt.Errorf("--member-kubeconfig-dir: %w", err)
+	}
 	if c.audit, err = o.Audit.config(); err != nil {
 		return nil, err
 	}
@@ -194,4 +203,17 @@ func (o *Options) Config() (_ *Config, err error) {
 		return nil, fmt.Errorf("--manifests: %w", err)
 	}
 	return c, nil
+}
+
+// existingDir makes the path of a directory absolute, and leaves an empty one so.
+func existingDir(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	if info, err := os.Stat(path); err != nil {
+		return "", err
+	} else if !info.IsDir() {
+		return "", fmt.Errorf("%s is not a directory", path)
+	}
+	return filepath.Abs(path)
 }

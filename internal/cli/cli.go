@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"sluice.dev/sluice/internal/cli/agent"
 	"sluice.dev/sluice/internal/cli/cancel"
 	"sluice.dev/sluice/internal/cli/dashboard"
 	"sluice.dev/sluice/internal/cli/database"
@@ -85,6 +86,7 @@ func newRoot(name programName) *cobra.Command {
 	)
 	group("Set up",
 		newServeCommand(),
+		agent.NewCommand(),
 		initialize.NewCommand(),
 		newConfigCommand(),
 		user.NewCommand(),

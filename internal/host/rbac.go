@@ -76,6 +76,8 @@ func namespaceRules() []rbacv1.PolicyRule {
 		rule("discovery.k8s.io", of("endpointslices"), of("list", "watch", "create", "patch", "delete"), Name),
 		rule("", of("configmaps"), of("get", "list", "watch", "create", "patch"), CAConfigMap),
 		rule("", of("configmaps"), of("list", "watch"), PauseConfigMap),
+		// The kubeconfigs of member clusters.
+		rule("", of("secrets"), of("list", "watch")),
 		// In any mode, so that the upstream autoscaler is removed when the Configuration no longer asks for it.
 		rule("apps", of("deployments"), of("list", "watch", "delete"), UpstreamAutoscaler),
 	}

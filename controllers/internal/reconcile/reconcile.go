@@ -16,6 +16,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/internal/tenant/keeper"
@@ -37,8 +38,11 @@ type Env struct {
 	Placement config.Placement
 	// Plugins names those that are on.
 	Plugins []string
-	// Host is nil when Sluice stands alone.
+	// KubeconfigDir is the absolute path under which members' kubeconfigs may be read. It is empty if there is none.
+	KubeconfigDir string
+	// Host and Jobs are nil when Sluice stands alone.
 	Host *host.Host
+	Jobs *jobs.Reconciler
 }
 
 // Quotas is what the controllers of tenant quotas need besides.
@@ -60,20 +64,20 @@ type Queue struct {
 	Workers int
 	// backoff is the part of the rate limiter that each key has to itself.
 	backoff workqueue.TypedRateLimiter[client.Key]
+	running sync.WaitGroup
 }
 
 // NewQueue returns an empty queue. Run shuts it down.
 func NewQueue(limits config.RateLimiter) *Queue {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[client.Key](limits.BaseDelay, limits.MaxDelay)
 	bucket := &workqueue.TypedBucketRateLimiter[client.Key]{Limiter: rate.NewLimiter(rate.Limit(limits.QPS), limits.BucketSize)}
-	return &Queue{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(backoff, bucket)), workers, backoff}
+	return &Queue{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedMaxOfRateLimiter(backoff, bucket)), Workers: workers, backoff: backoff}
 }
 
 // Run works off the queue until ctx ends.
 func (q *Queue) Run(ctx context.Context, reconcile Func) {
-	var running sync.WaitGroup
 	for range q.Workers {
-		running.Go(func() {
+		q.Go(func() {
 			for key, stopped := q.Get(); !stopped && ctx.Err() == nil; key, stopped = q.Get() {
 				q.settle(ctx, key, reconcile(ctx, key))
 			}
@@ -81,8 +85,11 @@ func (q *Queue) Run(ctx context.Context, reconcile Func) {
 	}
 	<-ctx.Done()
 	q.ShutDown()
-	running.Wait()
+	q.running.Wait()
 }
+
+// Go is for a Func that starts something which lasts until its context ends. Run waits for that too.
+func (q *Queue) Go(work func()) { q.running.Go(work) }
 
 func (q *Queue) settle(ctx context.Context, key client.Key, err error) {
 	defer q.Done(key)

@@ -334,6 +334,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - apps
   resourceNames:
   - sluice-cluster-autoscaler
