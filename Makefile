@@ -20,7 +20,7 @@ endif
 
 run: bin/sluice
 	@cat examples/try.txt
-	@bin/sluice serve --data-dir .data --manifests examples $(FLAGS)
+	@bin/sluice serve --data-dir .data $(addprefix --manifests ,$(wildcard examples/*.yaml)) $(FLAGS)
 
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
 test: bin/kubectl $(CONTROL_PLANE)
@@ -92,7 +92,7 @@ vulncheck:
 .PHONY: test-attached test-migrate test-oldest
 
 test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
-	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run Migrat
+	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run 'Migrat|WithKueue'
 
 test-oldest: bin/kubectl bin/kubernetes/etcd bin/kubernetes-$(OLDEST_KUBERNETES)
 	KUBERNETES_BIN=$(CURDIR)/bin/kubernetes-$(OLDEST_KUBERNETES)/bin go test -count 1 ./e2e/attached -run Attach

@@ -37,7 +37,7 @@ func Example_plugin() {
 	defer os.RemoveAll(dir)
 
 	options := master.NewOptions()
-	options.DataDir, options.SecurePort, options.Manifests = dir, 0, []string{"../examples"}
+	options.DataDir, options.SecurePort, options.Manifests = dir, 0, []string{"../examples/queues.yaml", "../examples/workloads.yaml"}
 	options.ExtraPlugins = []plugin.Registration{{
 		Name:  "Funding",
 		Reads: []plugin.Object{new(corev1.Namespace)},

@@ -18,7 +18,7 @@ func Example() {
 	defer os.RemoveAll(dir)
 
 	options := master.NewOptions()
-	options.DataDir, options.SecurePort, options.Manifests = dir, 0, []string{"../examples"}
+	options.DataDir, options.SecurePort, options.Manifests = dir, 0, []string{"../examples/queues.yaml", "../examples/workloads.yaml"}
 	config, err := options.Config()
 	check(err)
 	ctx, stop := context.WithCancel(context.Background())

@@ -202,7 +202,7 @@ func bareCluster(t *testing.T, apiserverFlags ...string) *cluster {
 
 // kueueCluster is a bareCluster where the real Kueue queues Jobs, Pods and Deployments.
 func kueueCluster(t *testing.T) (*cluster, *lab.Process) {
-	require.Contains(t, t.Name(), "Migrat", "`make test-migrate` selects its tests by name")
+	require.Regexp(t, "Migrat|WithKueue", t.Name(), "`make test-migrate` selects its tests by name")
 	program := os.Getenv("KUEUE")
 	if program == "" {
 		t.Skip("it needs Kueue: run `make test-migrate`")

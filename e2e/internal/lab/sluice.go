@@ -73,3 +73,8 @@ func (c *ControlPlane) AwaitSluice(ctx context.Context, sluice *Process) error {
 		return false
 	})
 }
+
+// StartAgent runs `sluice agent` until ctx ends, and does not wait for it. Its log is in dir.
+func StartAgent(ctx context.Context, binary, dir string, flags ...string) (*Process, error) {
+	return start(ctx, dir, binary, append([]string{"agent"}, flags...)...)
+}

@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/multikueue"
+)
+
+// trap kills the manager at one of its requests to a member, before that is made or before it is answered.
+type trap struct {
+	site, method string
+	made         bool
+	spring       func()
+}
+
+// trapped adds a member whose requests pass the trap, if one is set.
+func (f *fleet) trapped(name, cpu string, set *atomic.Pointer[trap]) *site {
+	s := f.newSite(name, cpu)
+	target, err := url.Parse(s.Config.Host)
+	require.NoError(f.t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, err = rest.TransportFor(s.Config)
+	require.NoError(f.t, err)
+	// It would report each connection that a kill breaks.
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	front := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t := set.Load()
+		if t == nil || t.site != name || t.method != r.Method {
+			proxy.ServeHTTP(w, r)
+			return
+		}
+		if t.made {
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		t.spring()
+	}))
+	f.t.Cleanup(front.Close)
+	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"c": {Server: front.URL, CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})}},
+		Contexts: map[string]*clientcmdapi.Context{"c": {Cluster: "c"}}, CurrentContext: "c",
+	})
+	require.NoError(f.t, err)
+	f.writeKubeconfig(name, kubeconfig)
+	return s
+}
+
+// Each of the manager's own writes lies between two of these requests. The dispatcher's TestInvariants
+// stops between any two of those.
+func TestManagerIsKilledAtEachStepOfADelivery(t *testing.T) {
+	t.Parallel()
+	f, set := newFleet(t, ""), new(atomic.Pointer[trap])
+	winner, loser := f.trapped("winner", "1", set), f.trapped("loser", "0", set)
+	f.open()
+	// The fronts do not close before the manager's watches have.
+	t.Cleanup(func() { f.Kill() })
+	steps := []struct{ name, site, method string }{
+		{"copy", "winner", http.MethodPost}, {"other-copy", "loser", http.MethodPost},
+		{"remove-other", "loser", http.MethodDelete}, {"start", "winner", http.MethodPut},
+		{"see-end", "winner", http.MethodGet}, {"remove", "winner", http.MethodDelete},
+	}
+	for _, step := range steps {
+		for _, made := range []bool{false, true} {
+			name, manager, sprung := fmt.Sprintf("%s-%t", step.name, made), f.Process, make(chan struct{})
+			// Until the step, all goes on as usual.
+			arm := func(phase ...string) func() {
+				if !slices.Contains(phase, step.name) {
+					return func() {}
+				}
+				set.Store(&trap{step.site, step.method, made, sync.OnceFunc(func() { manager.Kill(); close(sprung) })})
+				return func() {
+					select {
+					case <-sprung:
+					case <-time.After(patience):
+						require.Fail(t, "the step was not taken", name)
+					}
+					set.Store(nil)
+					f.restart()
+				}
+			}
+			// The winner has room only once the loser has its copy, so that each step is taken.
+			block := &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Name: "block"}, Spec: cpuSpec("1")}
+			_, err := winner.workloadClient().Create(t.Context(), block, metav1.CreateOptions{})
+			require.NoError(t, err)
+			recoverFrom := arm("copy", "other-copy")
+			// The kill may come before the answer.
+			_, _ = f.workloadClient().Create(t.Context(), &kueue.Workload{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: cpuSpec("1")}, metav1.CreateOptions{})
+			recoverFrom()
+			loser.awaitOnly(name)
+
+			recoverFrom = arm("remove-other", "start")
+			require.NoError(t, winner.workloadClient().Delete(t.Context(), block.Name, metav1.DeleteOptions{}))
+			recoverFrom()
+			winner.awaitWorkload(name, isStarted)
+			loser.awaitOnly()
+
+			recoverFrom = arm("see-end", "remove")
+			winner.end(name, "Succeeded")
+			recoverFrom()
+			require.Zero(t, multikueue.Evictions(f.awaitWorkload(name, hasEnded("Succeeded"))), name)
+			winner.awaitOnly()
+			f.awaitStarts(name, 1)
+		}
+	}
+	f.awaitNothingLeft()
+}
+
+// cpuSpec is of one pod in the queue q.
+func cpuSpec(cpu string) kueue.WorkloadSpec {
+	container := corev1.Container{Name: "main", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}}}
+	return kueue.WorkloadSpec{QueueName: "q", PodSets: []kueue.PodSet{{Name: "main", Count: 1, Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{container}}}}}}
+}
