@@ -20,7 +20,7 @@ import (
 // Backup writes all keys of the newest revision. The file cannot reuse pages meanwhile, so out must not wait for a client.
 func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 	var writer *backup.Writer
-	err := s.engine.Snapshot(func(revision int64) (err error) {
+	err := snapshot(s.engine, func(revision int64) (err error) {
 		writer, err = backup.NewWriter(out, revision, time.Now())
 		return err
 	}, func(item kv.Item) error {
@@ -33,6 +33,16 @@ func (s *Store) Backup(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return writer.Close()
+}
+
+// snapshot leaves out what belongs to the processes that run.
+func snapshot(source kv.Snapshotter, begin func(revision int64) error, visit func(kv.Item) error) error {
+	return source.Snapshot(begin, func(item kv.Item) error {
+		if item.Key == epochKey {
+			return nil
+		}
+		return visit(item)
+	})
 }
 
 // BackupInfo describes a backup that is whole.

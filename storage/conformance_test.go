@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +23,9 @@ import (
 	suite "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/util/feature"
 	featuretesting "k8s.io/component-base/featuregate/testing"
+
+	"sluice.dev/sluice/storage/internal/bolt"
+	"sluice.dev/sluice/storage/internal/etcd"
 )
 
 // conformance is one function of Kubernetes' storage suite.
@@ -33,6 +38,8 @@ type conformance struct {
 	alone bool
 	// gateOff runs it, alone, without the reporting of corrupt objects.
 	gateOff bool
+	// countsByOne is for functions that compute resource versions.
+	countsByOne bool
 }
 
 func storeOnly(run func(context.Context, *testing.T, apistorage.Interface)) func(context.Context, *testing.T, *fixture) {
@@ -164,7 +171,34 @@ func conformanceSuite() []conformance {
 	}
 }
 
+var onEtcd = flag.Bool("etcd", false, "run TestConformanceOnEtcd, which takes minutes")
+
+// The suite has resource versions of its own that it takes to be in the past or the future, so both engines start low.
+
 func TestConformance(t *testing.T) {
+	runConformance(t, func(t *testing.T, c conformance) (engine, error) {
+		if !c.gateOff && !c.alone {
+			t.Parallel()
+		}
+		return bolt.Open(t.TempDir(), bolt.Options{FirstRevision: 1, ProgressInterval: time.Second, Reserve: 64 << 10})
+	})
+}
+
+// TestConformanceOnEtcd runs one function at a time, because all prefixes share etcd's revision and its compaction.
+func TestConformanceOnEtcd(t *testing.T) {
+	if !*onEtcd {
+		t.Skip("it runs with -etcd, as in `make soak`")
+	}
+	servers := startEtcd(t)
+	runConformance(t, func(t *testing.T, c conformance) (engine, error) {
+		if c.countsByOne {
+			t.Skip("it takes the next revision to be one higher, and on etcd there are gaps")
+		}
+		return etcd.Open(t.Context(), etcd.Config{Servers: servers, Prefix: "/" + t.Name()}, etcd.Options{FirstRevision: 1, ProgressInterval: time.Second})
+	})
+}
+
+func runConformance(t *testing.T, open func(*testing.T, conformance) (engine, error)) {
 	for _, cached := range []bool{false, true} {
 		for _, c := range conformanceSuite() {
 			t.Run(fmt.Sprintf("cached=%t/%s", cached, c.name), func(t *testing.T) {
@@ -173,10 +207,10 @@ func TestConformance(t *testing.T) {
 				}
 				if c.gateOff {
 					featuretesting.SetFeatureGateDuringTest(t, feature.DefaultFeatureGate, features.AllowUnsafeMalformedObjectDeletion, false)
-				} else if !c.alone {
-					t.Parallel()
 				}
-				c.run(t.Context(), t, newFixture(t, cached, c.name == "RunTestClusterScopedWatch"))
+				engine, err := open(t, c)
+				require.NoError(t, err)
+				c.run(t.Context(), t, newFixture(t, engine, cached, c.name == "RunTestClusterScopedWatch"))
 			})
 		}
 	}

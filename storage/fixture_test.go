@@ -23,7 +23,6 @@ import (
 	suite "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value"
 
-	"sluice.dev/sluice/storage/internal/bolt"
 	"sluice.dev/sluice/storage/internal/etcdclient"
 	"sluice.dev/sluice/storage/internal/kv"
 )
@@ -38,7 +37,7 @@ const (
 type fixture struct {
 	apistorage.Interface
 	cached      bool
-	engine      *bolt.Store
+	engine      engine
 	codec       runtime.Codec
 	prefixing   *suite.PrefixTransformer
 	transformer *swappable
@@ -46,10 +45,7 @@ type fixture struct {
 	prefix      string
 }
 
-func newFixture(t *testing.T, cached, clusterScoped bool) *fixture {
-	// The suite has resource versions of its own that it takes to be in the past or the future.
-	engine, err := bolt.Open(t.TempDir(), bolt.Options{FirstRevision: 1, ProgressInterval: time.Second, Reserve: 64 << 10})
-	require.NoError(t, err)
+func newFixture(t *testing.T, engine engine, cached, clusterScoped bool) *fixture {
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 
 	scheme := runtime.NewScheme()

@@ -1,4 +1,4 @@
-// Package storage keeps Kubernetes objects in one bbolt file. A small revisioned engine sits under
+// Package storage keeps Kubernetes objects in one bbolt file, or in etcd. A small revisioned engine sits under
 // Kubernetes' stock store and watch cache, whose semantics it thereby inherits. It knows no Sluice type.
 //
 // Its exported names are for packages master and apiserver. Programs start Sluice through master.
@@ -26,9 +26,22 @@ const (
 	privatePrefix = "/private/"
 )
 
-// Store is an open data directory.
+// engine is all that differs between a file and etcd.
+type engine interface {
+	kv.Store
+	kv.Snapshotter
+	Compact(ctx context.Context, revision int64) error
+	Collectors() []prometheus.Collector
+	// Done is closed once it takes no more writes, and Err then says why.
+	Done() <-chan struct{}
+	Err() error
+	Close() error
+}
+
+// Store is an open database.
 type Store struct {
-	engine *bolt.Store
+	engine engine
+	shared bool
 	// etcd is the engine as the stock store sees it.
 	etcd       *kubernetes.Client
 	lastBackup prometheus.Gauge
@@ -53,10 +66,21 @@ func (o Options) Open(dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{engine: engine, etcd: etcdclient.New(engine), lastBackup: newLastBackupGauge()}, nil
+	return newStore(engine), nil
 }
 
-// Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write.
+func newStore(e engine) *Store {
+	return &Store{engine: fenced{e}, etcd: etcdclient.New(fenced{e}), lastBackup: newLastBackupGauge()}
+}
+
+// Exists reports whether a data directory has a database.
+func Exists(dir string) bool { return bolt.Exists(dir) == nil }
+
+// Shared reports whether other processes may write to the store too.
+func (s *Store) Shared() bool { return s.shared }
+
+// Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write,
+// or if the database in etcd is wiped or replaced.
 func (s *Store) Run(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
@@ -67,8 +91,14 @@ func (s *Store) Run(ctx context.Context) error {
 	}
 }
 
-// Revision is the resource version of the newest durable write.
+// Revision is the resource version of the newest durable write that this process knows of.
 func (s *Store) Revision() int64 { return s.engine.Revision() }
+
+// Sync returns a revision that has every write which any process has had acknowledged.
+func (s *Store) Sync(ctx context.Context) (revision int64, _ error) {
+	page, err := s.engine.Read(ctx, kv.Query{Range: kv.Key(epochKey), CountOnly: true})
+	return page.Revision, err
+}
 
 // LoadOrCreate returns a value that no API serves. If there is none, it stores the result of create.
 // Concurrent callers get the same value.
@@ -112,7 +142,7 @@ func (s *Store) Replace(ctx context.Context, name string, old, value []byte) err
 }
 
 // WithQueued returns a context whose writes call queued once they have their place, before they are
-// durable. A write that starts after that gets a later revision, and can still share the commit.
+// durable. A value that is queued after that gets a later revision, and can still share the commit.
 func WithQueued(ctx context.Context, queued func()) context.Context {
 	return etcdclient.WithQueued(ctx, queued)
 }

@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
+
+	"sluice.dev/sluice/storage/internal/kv"
 )
 
 const (
@@ -128,7 +130,7 @@ func skipRevisions(tx *bbolt.Tx) error {
 	if err := (&commit{tables: t}).sweep(t.revision); err != nil {
 		return err
 	}
-	return t.meta.Put([]byte(positionKey), startingAt(revisionBeyond(t.revision)).encode())
+	return t.meta.Put([]byte(positionKey), startingAt(kv.RevisionBeyond(t.revision)).encode())
 }
 
 func createTables(db *bbolt.DB, revision int64) error {

@@ -36,8 +36,7 @@ func (s *Store) Read(ctx context.Context, query kv.Query) (page kv.Page, err err
 	return page, err
 }
 
-// Snapshot calls begin with the newest revision, and then visit with each key of that revision, in order.
-// No page can be reused meanwhile, so neither may wait for a client. A value lasts as long as its call.
+// Snapshot implements kv.Snapshotter. No page can be reused meanwhile.
 func (s *Store) Snapshot(begin func(revision int64) error, visit func(kv.Item) error) error {
 	return s.view(func(t *tables) error {
 		if err := begin(t.revision); err != nil {

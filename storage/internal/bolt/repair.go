@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,10 +25,18 @@ type Offline struct {
 
 // Lock fails if the directory has no database, or a server has it open.
 func Lock(dir string) (*Offline, error) {
-	if !exists(filepath.Join(dir, fileName)) {
-		return nil, fmt.Errorf("%s is no data directory: it has no %s", dir, fileName)
+	if err := Exists(dir); err != nil {
+		return nil, err
 	}
 	return LockOrCreate(dir)
+}
+
+// Exists fails if the directory has no database.
+func Exists(dir string) error {
+	if !exists(filepath.Join(dir, fileName)) {
+		return fmt.Errorf("%s is no data directory: it has no %s", dir, fileName)
+	}
+	return nil
 }
 
 // LockOrCreate is Lock for a directory that need not have a database, or exist.
@@ -71,35 +80,12 @@ func (o *Offline) Defragment() (before, after Report, err error) {
 	return before, after, err
 }
 
-// revisionBeyond returns a revision above any that a store which had reached known can have gone on to.
-// Revisions start at the time in microseconds and fall behind it. If the clock is wrong, a wide margin must do.
-func revisionBeyond(known int64) int64 {
-	if now := time.Now().UnixMicro(); now > known {
-		return now
-	}
-	return known + 1e9
-}
-
 // Replace makes a database of the items, at revisions beyond known. It returns the newest of them, and the
 // name under which it has kept the former database, if there was one.
 func (o *Offline) Replace(items iter.Seq2[kv.Item, error], known int64) (revision int64, aside string, err error) {
-	revision = revisionBeyond(known)
-	fill := func(db *bbolt.DB) error {
-		if err := createTables(db, revision); err != nil {
-			return err
-		}
-		next, stop := iter.Pull2(items)
-		defer stop()
-		for more := true; more; {
-			err := db.Update(func(tx *bbolt.Tx) (err error) {
-				revision, more, err = load(tx, next)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+	fill := func(db *bbolt.DB) (err error) {
+		revision, err = loadAll(db, items, known)
+		return err
 	}
 	// A link, and not a rename: a server that found no database after a crash here would start empty.
 	keep := func() error {
@@ -114,6 +100,35 @@ func (o *Offline) Replace(items iter.Seq2[kv.Item, error], known int64) (revisio
 	}
 	err = replaceFile(o.path, restoringSuffix, fill, keep)
 	return revision, aside, err
+}
+
+// Load is Replace for a directory that has no database. The new one gets its name only if verify passes.
+func (o *Offline) Load(items iter.Seq2[kv.Item, error], known int64, verify func(kv.Snapshotter) error) (revision int64, err error) {
+	if exists(o.path) {
+		return 0, fmt.Errorf("%s is not empty: it has a %s; move that away, or choose another --data-dir", filepath.Dir(o.path), fileName)
+	}
+	err = replaceFile(o.path, restoringSuffix, func(db *bbolt.DB) (err error) {
+		if revision, err = loadAll(db, items, known); err != nil {
+			return err
+		}
+		loaded := &Store{db: db, alive: context.Background()}
+		loaded.published.Store(revision)
+		return verify(loaded)
+	}, nil)
+	return revision, err
+}
+
+func loadAll(db *bbolt.DB, items iter.Seq2[kv.Item, error], known int64) (revision int64, err error) {
+	err = createTables(db, kv.RevisionBeyond(known))
+	next, stop := iter.Pull2(items)
+	defer stop()
+	for more := true; more && err == nil; {
+		err = db.Update(func(tx *bbolt.Tx) (err error) {
+			revision, more, err = load(tx, next)
+			return err
+		})
+	}
+	return revision, err
 }
 
 // load adds as many items as suit one transaction, and leaves no history.

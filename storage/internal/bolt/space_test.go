@@ -88,7 +88,7 @@ func TestFullDiskRefusesCreationsAndRecovers(t *testing.T) {
 	}
 	finishAndDelete(t, s, revisions)
 
-	_, err = s.Write(t.Context(), kv.Write{Key: "/huge", Value: make([]byte, maxWriteSize-10), Essential: true})
+	_, err = s.Write(t.Context(), kv.Write{Key: "/huge", Value: make([]byte, kv.MaxWriteSize-10), Essential: true})
 	require.ErrorIs(t, err, kv.ErrFull, "a commit that outgrows the file is refused, and the store lives on")
 	write(t, s, kv.Write{Key: "/small"})
 }

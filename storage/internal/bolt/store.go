@@ -51,7 +51,7 @@ type Store struct {
 	published, floor atomic.Int64
 	requests         chan *request
 	watchers         watchers
-	commits          commitMetrics
+	commits          kv.CommitMetrics
 	space            *space
 
 	// alive ends on Close or with a failed commit, and has that as its cause.
@@ -87,7 +87,7 @@ func Open(dir string, options Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	s := &Store{db: db, lock: lock, options: options, requests: make(chan *request, maxBatchRequests), commits: newCommitMetrics()}
+	s := &Store{db: db, lock: lock, options: options, requests: make(chan *request, maxBatchRequests), commits: kv.NewCommitMetrics()}
 	var at position
 	err = db.View(func(tx *bbolt.Tx) (err error) {
 		if at, err = decodePosition(tx.Bucket([]byte(metaBucket)).Get([]byte(positionKey))); err == nil {

@@ -251,9 +251,9 @@ func TestNewStoreStartsAfterAWipedOne(t *testing.T) {
 
 func TestOversizedWriteIsRefusedAlone(t *testing.T) {
 	s := open(t, t.TempDir(), Options{})
-	_, err := s.Write(t.Context(), kv.Write{Key: "a", Value: make([]byte, maxWriteSize)})
+	_, err := s.Write(t.Context(), kv.Write{Key: "a", Value: make([]byte, kv.MaxWriteSize)})
 	require.ErrorIs(t, err, kv.ErrTooLarge)
-	write(t, s, kv.Write{Key: "a", Value: make([]byte, maxWriteSize-1)})
+	write(t, s, kv.Write{Key: "a", Value: make([]byte, kv.MaxWriteSize-1)})
 }
 
 func TestFailedCommitIsNotAcknowledgedAndStopsTheStore(t *testing.T) {

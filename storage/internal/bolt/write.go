@@ -13,15 +13,12 @@ import (
 )
 
 const (
-	// maxWriteSize is etcd's limit on a request, so that any stored data could move there.
-	maxWriteSize = 1536 << 10
-
 	maxBatchRequests = 512
 	maxBatchSize     = 4 << 20
 )
 
 // request is work for the writer, which may apply it again after a rollback.
-// An error from apply means that the file cannot be trusted, unless it is kv.ErrFull and nothing was changed.
+// An error from apply means that the file cannot be trusted, unless it is kv.ErrFull or kv.ErrSuperseded and nothing was changed.
 type request struct {
 	apply func(*commit) error
 	size  int
@@ -40,7 +37,7 @@ type commit struct {
 
 // Write implements kv.Store.
 func (s *Store) Write(ctx context.Context, write kv.Write) (kv.Outcome, error) {
-	if len(write.Key)+len(write.Value) > maxWriteSize || len(write.Key) > bbolt.MaxKeySize {
+	if len(write.Key)+len(write.Value) > kv.MaxWriteSize || len(write.Key) > bbolt.MaxKeySize {
 		return kv.Outcome{}, kv.ErrTooLarge
 	}
 	if write.Key == "" {
@@ -183,7 +180,7 @@ func (s *Store) commit(batch []*request, withExpiry bool) (nextDeadline time.Tim
 	t.log.FillPercent = 0.9
 	c, before := &commit{tables: t, budget: s.space.budget(t.swept < t.revision)}, t.position
 	for _, r := range batch {
-		if r.refusal = r.apply(c); r.refusal != nil && !errors.Is(r.refusal, kv.ErrFull) {
+		if r.refusal = r.apply(c); r.refusal != nil && !errors.Is(r.refusal, kv.ErrFull) && !errors.Is(r.refusal, kv.ErrSuperseded) {
 			return nextDeadline, r.refusal
 		}
 	}
@@ -201,8 +198,7 @@ func (s *Store) commit(batch []*request, withExpiry bool) (nextDeadline time.Tim
 		}
 		s.floor.Store(c.floor)
 		s.publish(before.revision+1, c.changed)
-		s.commits.duration.Observe(time.Since(began).Seconds())
-		s.commits.writes.Observe(float64(len(c.changed)))
+		s.commits.Observe(began, len(c.changed))
 		if err := s.db.View(s.space.measure); err != nil {
 			return nextDeadline, err
 		}
@@ -212,6 +208,9 @@ func (s *Store) commit(batch []*request, withExpiry bool) (nextDeadline time.Tim
 }
 
 func (c *commit) compareAndSwap(write kv.Write) (kv.Outcome, error) {
+	if g := write.Guard; g.Key != "" && decodeHead(c.keys.Get([]byte(g.Key))) != (head{revision: g.Revision}) {
+		return kv.Outcome{}, kv.ErrSuperseded
+	}
 	key := []byte(write.Key)
 	h := decodeHead(c.keys.Get(key))
 	next := record{key: key, value: write.Value, previous: h.revision, created: c.revision + 1}

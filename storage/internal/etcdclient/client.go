@@ -134,6 +134,8 @@ func etcdError(err error) error {
 		return rpctypes.ErrFutureRev
 	case errors.Is(err, kv.ErrTooLarge):
 		return rpctypes.ErrRequestTooLarge
+	case errors.Is(err, kv.ErrUnavailable), errors.Is(err, kv.ErrSuperseded):
+		return apierrors.NewServiceUnavailable(err.Error())
 	case errors.Is(err, kv.ErrFull):
 		// The registry passes a status on to the client as it is.
 		return &apierrors.StatusError{ErrStatus: metav1.Status{

@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// MaxWriteSize is etcd's limit on a request. Every engine has it, so that any stored data can move.
+const MaxWriteSize = 1536 << 10
+
 var (
 	// ErrCompacted reports a read or watch of history that has been discarded.
 	ErrCompacted = errors.New("the revision has been compacted")
@@ -17,12 +20,16 @@ var (
 	ErrTooLarge = errors.New("the value is too large")
 	// ErrFull reports a write for which there is no room. Nothing was written.
 	ErrFull = errors.New("Sluice's storage is full") //nolint:staticcheck // It starts with a name.
+	// ErrUnavailable reports an outage. The outcome of a write is then unknown.
+	ErrUnavailable = errors.New("Sluice's storage, etcd, is unavailable") //nolint:staticcheck // It starts with a name.
+	// ErrSuperseded reports a write whose Guard has changed. Nothing was written.
+	ErrSuperseded = errors.New("another replica has taken over as the leader")
 )
 
-// Store has one revision counter, which each successful write advances by one.
+// Store has one revision counter, which each successful write advances.
 // A write is acknowledged, and visible to reads and watches, only once it is durable.
 type Store interface {
-	// Revision is that of the newest durable write.
+	// Revision is that of the newest durable write that this process knows of. A Read learns of all.
 	Revision() int64
 	// CompactRevision is the oldest revision that can still be read.
 	CompactRevision() int64
@@ -32,8 +39,24 @@ type Store interface {
 	// Watch calls deliver with every change in the range, in order and once each, until the
 	// context ends or something fails. It returns the cause.
 	Watch(ctx context.Context, watch Watch, deliver func(Batch) error) error
-	// RequestProgress makes every open watch deliver a batch without events.
+	// RequestProgress makes every open watch that asked for progress deliver a batch without events.
 	RequestProgress()
+}
+
+// Snapshotter is a store that can be copied.
+type Snapshotter interface {
+	// Snapshot calls begin with the newest revision, and then visit with each key of that revision, in order.
+	// Neither may wait for a client. A value lasts as long as its call.
+	Snapshot(begin func(revision int64) error, visit func(Item) error) error
+}
+
+// RevisionBeyond returns a revision above any that a store which had reached known can have gone on to.
+// Revisions start at the time in microseconds and fall behind it. If the clock is wrong, a wide margin must do.
+func RevisionBeyond(known int64) int64 {
+	if now := time.Now().UnixMicro(); now > known {
+		return now
+	}
+	return known + 1e9
 }
 
 // Range is the keys from Start up to, and without, End.
@@ -95,9 +118,17 @@ type Write struct {
 	Expires time.Time
 	// Essential lets a write in above the size quota.
 	Essential bool
-	// Queued, unless nil, is called once the write has its place: any write that starts later
+	// Guard, unless zero, is a further condition.
+	Guard Guard
+	// Queued, unless nil, is called once the write has its place: any value that this process queues later
 	// gets a later revision.
 	Queued func()
+}
+
+// Guard is another key, and the revision that it must still be at.
+type Guard struct {
+	Key      string
+	Revision int64
 }
 
 // Outcome answers a Write.

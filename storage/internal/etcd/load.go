@@ -1,0 +1,98 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"sluice.dev/sluice/storage/internal/kv"
+)
+
+// OpenUnused opens a database that no replica serves, for Snapshot alone.
+func OpenUnused(ctx context.Context, config Config) (*Store, error) {
+	s, err := newStore(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.survey(ctx)
+	switch {
+	case err != nil:
+	case found.origin.written == 0:
+		err = fmt.Errorf("%s holds no database", config)
+	case found.origin.Loading:
+		err = s.errLoading()
+	case found.replicas > 0:
+		err = fmt.Errorf("%s is in use: stop all replicas first; one that was killed counts for %s more", config, presenceLifetime)
+	default:
+		s.adopt(found.origin, found.native)
+		return s, nil
+	}
+	return nil, errors.Join(err, s.Close())
+}
+
+// Load makes a database of the items under an empty prefix, at revisions beyond first, and returns the newest.
+// No server opens it before verify has passed. What an interrupted Load has left counts as empty.
+func Load(ctx context.Context, config Config, items iter.Seq2[kv.Item, error], first int64, verify func(kv.Snapshotter) error) (int64, error) {
+	s, err := newStore(ctx, config)
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	found, err := s.survey(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if found.origin.written != 0 && !found.origin.Loading {
+		return 0, fmt.Errorf("%s is not empty: it holds a database; choose another with --etcd-prefix, or delete the keys under %s/", config, s.prefix)
+	}
+	become := func(former, next origin, first ...clientv3.Op) error {
+		replaced, err := s.replaceOrigin(ctx, former, next, first...)
+		if err == nil && !replaced {
+			return fmt.Errorf("another process has written to %s meanwhile", config)
+		}
+		return err
+	}
+	offset := first - found.native*stride
+	if err := become(found.origin, origin{Offset: offset, Loading: true}, clientv3.OpDelete(s.key("/"), clientv3.WithPrefix())); err != nil {
+		return 0, err
+	}
+	if err := s.load(ctx, items); err != nil {
+		return 0, err
+	}
+	if err := verify(s); err != nil {
+		return 0, err
+	}
+	// History starts here, so a client from before is told to list again.
+	err = become(s.origin, origin{Offset: offset})
+	return s.Revision(), err
+}
+
+func (s *Store) load(ctx context.Context, items iter.Seq2[kv.Item, error]) error {
+	var b batch
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		r := &request{Write: kv.Write{Key: item.Key, Value: item.Value}}
+		if item.Expires != 0 {
+			// A minute more lets items share a lease, and none ends before its transaction.
+			deadline := time.UnixMilli(max(item.Expires, time.Now().UnixMilli())).Truncate(time.Minute).Add(2 * time.Minute)
+			if r.lease, err = s.leaseUntil(ctx, deadline); err != nil {
+				return err
+			}
+		}
+		if b.add(r) {
+			continue
+		}
+		if err := s.commit(ctx, b.requests); err != nil {
+			return err
+		}
+		b = batch{}
+		b.add(r)
+	}
+	return s.commit(ctx, b.requests)
+}
