@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,6 +45,7 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/replica"
 	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/users"
 	"sluice.dev/sluice/storage"
@@ -89,6 +91,8 @@ type Config struct {
 	HasLeader func() bool
 	// Quotas answers as Leader does.
 	Quotas tenant.Enforcer
+	// Replicas is nil unless the store is shared. Readiness then does not wait for HasLeader.
+	Replicas *replica.Link
 	// Metrics serves /metrics.
 	Metrics http.Handler
 	// Audit is nil if no request is recorded.
@@ -102,8 +106,10 @@ type Server struct {
 	codecs      serializer.CodecFactory
 	definitions map[string]*crd.Definition
 	resources   []*registry.Resource
-	client      *inprocess.Client
-	feed        *inprocess.Feed
+	// leases is one of the resources, and nil but for standalone replicas.
+	leases *registry.Resource
+	client *inprocess.Client
+	feed   *inprocess.Feed
 	// attached is nil when the server stands alone, and authenticator when it does not.
 	attached      *attached
 	authenticator *auth.Authenticator
@@ -138,12 +144,15 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		return nil, err
 	}
 	config.Authorization.Authorizer = delivery.Confinement{Roles: config.Authorization.Authorizer}.Authorizer()
+	if c.Replicas != nil {
+		admitReplicas(config, c.Replicas)
+	}
 	if err := c.Audit.ApplyTo(config); err != nil {
 		return nil, fmt.Errorf("the audit log: %w", err)
 	}
 
 	arrivals := workload.NewArrivals(config.Authorization.Authorizer, time.Now)
-	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion, v1alpha1.GroupVersion())}
+	backend := registry.Backend{Store: c.Store, Scheme: s.scheme, Encoder: s.codecs.LegacyCodec(corev1.SchemeGroupVersion, coordinationv1.SchemeGroupVersion, storagev1.SchemeGroupVersion, kueue.GroupVersion, quotav1.GroupVersion, v1alpha1.GroupVersion())}
 	if s.resources, err = newResources(backend, s.definitions, c, arrivals, config.Authorization.Authorizer); err != nil {
 		return nil, err
 	}
@@ -151,6 +160,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	for _, r := range s.resources {
 		byName[r.Resource().GroupResource()] = r
 	}
+	s.leases = byName[coordinationv1.Resource("leases")]
 	user := "system:sluice"
 	if c.Host == nil {
 		config.AdmissionControl = namespace.Lifecycle{Namespaces: byName[corev1.Resource("namespaces")].Main}
@@ -164,12 +174,18 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 	config.AdmissionControl = admission.NewChainHandler(ownAdmission(config, c, byName), config.AdmissionControl, s.quotaAdmission(c))
 	config.BuildHandlerChainFunc = func(api http.Handler, config *server.Config) http.Handler {
+		if c.Replicas != nil {
+			api = c.Replicas.Proxy(api, isForLeader, withoutProtobuf{s.codecs})
+		}
 		api = s.guard(api, config, byName)
 		// The host reviews for all of its users, so the limits for one client do not suit it.
 		if c.Host != nil && c.servesQuotaGroup() {
-			api = quotaadmission.WithRoute(api, c.Quotas)
+			api = quotaadmission.WithRoute(api, c.enforcer())
 		}
 		chain := server.DefaultBuildHandlerChain(api, config)
+		if c.Replicas != nil {
+			chain = s.serveReplicas(chain, c)
+		}
 		if s.attached != nil {
 			return s.attached.front(chain, s.codecs)
 		}
@@ -197,6 +213,11 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) error {
 	if c.Host == nil {
 		if err := errors.Join(s.installCore(), s.installStorageGroup()); err != nil {
+			return err
+		}
+	}
+	if s.leases != nil {
+		if err := s.installLeases(); err != nil {
 			return err
 		}
 	}

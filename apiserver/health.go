@@ -21,6 +21,9 @@ func addHealthChecks(config *server.Config, c Config) {
 		config.AddReadyzChecks(healthCheck("host", func(context.Context) error { return c.HostReady() }))
 		return
 	}
+	if c.Replicas != nil {
+		return
+	}
 	config.AddReadyzChecks(
 		healthCheck("leader", func(context.Context) error {
 			if !c.HasLeader() {

@@ -49,7 +49,7 @@ func (s *Server) appliedQuotas(c Config) appliedquota.Storage {
 // quotaAdmission checks Sluice's own resources against tenant quotas.
 func (s *Server) quotaAdmission(c Config) admission.Interface {
 	return quotaadmission.Plugin{
-		Enforcer: c.Quotas, Migrating: func() bool { return c.Host != nil && c.HostMigrating() },
+		Enforcer: c.enforcer(), Remote: c.Replicas != nil, Migrating: func() bool { return c.Host != nil && c.HostMigrating() },
 		Limits: func(ctx context.Context, namespace string) ([]corev1.ResourceList, error) {
 			return s.limitsOn(ctx, c, namespace)
 		},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,6 +26,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/cohort"
 	"sluice.dev/sluice/apiserver/internal/registry/delivery"
 	"sluice.dev/sluice/apiserver/internal/registry/event"
+	"sluice.dev/sluice/apiserver/internal/registry/lease"
 	"sluice.dev/sluice/apiserver/internal/registry/localqueue"
 	"sluice.dev/sluice/apiserver/internal/registry/membercluster"
 	"sluice.dev/sluice/apiserver/internal/registry/multikueuecluster"
@@ -56,7 +58,7 @@ func newScheme() (*runtime.Scheme, error) {
 	auth.AddReviewsToScheme(scheme)
 	addOwnTypes(scheme)
 	return scheme, errors.Join(
-		addCapacityTypes(scheme),
+		addCapacityTypes(scheme), coordinationv1.AddToScheme(scheme),
 		kueue.AddToScheme(scheme), kueuev1beta1.AddToScheme(scheme), scheme.SetVersionPriority(kueueVersions()...),
 		visibility.AddToScheme(scheme), visibilityv1beta1.AddToScheme(scheme), quotav1.AddToScheme(scheme),
 	)
@@ -100,6 +102,9 @@ func newResources(
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 		add(registry.New(backend, event.Shape(cmp.Or(c.EventLifetime, eventLifetime)), event.Rules()))
 		addCapacityResources(backend, add)
+	}
+	if c.Host == nil && c.Replicas != nil {
+		add(registry.New(backend, lease.Shape(), registry.Rules[*coordinationv1.Lease]{}))
 	}
 	return resources, err
 }

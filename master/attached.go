@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -16,6 +17,7 @@ import (
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apiserver"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/fence"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/registration"
 	"sluice.dev/sluice/internal/jobs"
@@ -35,30 +37,57 @@ type attachment struct {
 	registration *registration.Registration
 	// cache is the one that the webhooks read.
 	cache *client.Cache
-	// started is set once the APIs have answered through the host, and the first term has begun if it may.
+	// started is set once the APIs have answered through the host, and the first term has begun if it may. For a
+	// replica it is enough to serve.
 	started atomic.Bool
 }
 
 // attachedParts puts the APIs after the webhooks, so that a Job cannot slip past a queue that its user has just made.
 func (m *Master) attachedParts() []part {
-	return []part{
+	serving := []part{
 		{"profiling", m.runProfiling},
+		{"data directory", m.claimDataDir},
 		{"storage", m.runStorage},
 		{"metrics", m.registerMetrics},
 		{"host connection", m.connect},
 		{"API server", m.runAPIServer},
+		{"replicas", m.followReplicas},
 		{"webhooks", m.runWebhooks},
 		{"webhook registration", m.enforceWebhooks},
 		{"manifests", m.applyManifests},
-		{"API registration", m.runRegistration},
-		{"leader", m.runTerms},
-		{"backups", m.runBackups},
 	}
+	if m.config.onEtcd() {
+		return append(serving, part{"readiness", m.reportReady}, part{"leader", m.runElection}, part{"backups", m.runBackups})
+	}
+	return append(serving, part{"API registration", m.runRegistration}, part{"leader", m.runTerms}, part{"readiness", m.reportReady}, part{"backups", m.runBackups})
+}
+
+// attachedLeadingParts is for replicas, of which only the leader writes the registration. Its term does not wait for the
+// host, which may still be trying the replica that has failed.
+func (m *Master) attachedLeadingParts() []part {
+	return []part{{"webhook registration", m.leadRegistration}, {"terms", m.runTerms}, {"API registration", m.runRegistration}}
+}
+
+// reportReady comes before the registration if there are replicas, because the host reaches only those that are ready.
+func (m *Master) reportReady(context.Context) (runFunc, error) {
+	m.attached.started.Store(true)
+	return nil, nil
+}
+
+func (m *Master) leadRegistration(ctx context.Context) (runFunc, error) {
+	follow, err := m.attached.registration.Lead(ctx)
+	return func(ctx context.Context) error {
+		<-ctx.Done()
+		follow()
+		return nil
+	}, err
 }
 
 func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
 	m.admin = m.config.host.given
-	if m.host, err = host.Connect(ctx, m.admin, ptr.Deref(m.config.settings.Namespace, ""), m.config.settings.AutoscalerMode()); err != nil {
+	fenced := rest.CopyConfig(m.admin)
+	fenced.Wrap(fence.Transport)
+	if m.host, err = host.Connect(ctx, fenced, ptr.Deref(m.config.settings.Namespace, ""), m.config.settings.AutoscalerMode()); err != nil {
 		return nil, err
 	}
 	if m.attached.standby, err = m.host.WatchStandby(ctx); err != nil {
@@ -99,13 +128,23 @@ func (m *Master) runWebhooks(ctx context.Context) (_ runFunc, err error) {
 }
 
 func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {
-	m.attached.registration = registration.New(registration.Config{
+	config := registration.Config{
 		Host: m.host, Address: m.config.host.address, Port: m.address.Port(),
 		Certificate: m.attached.certificate, Versions: m.api.Versions(), Webhooks: m.attached.webhooks,
-	})
-	m.api.ServeWebhooks(m.attached.registration.Review)
-	if err := m.attached.registration.EnforceWebhooks(ctx); err != nil {
+	}
+	if m.replica != nil {
+		config.Shared = m.store
+	}
+	r, err := registration.New(ctx, config)
+	if err != nil {
 		return nil, err
+	}
+	m.attached.registration = r
+	m.api.ServeWebhooks(r.Review)
+	if m.replica == nil {
+		if err := r.EnforceWebhooks(ctx); err != nil {
+			return nil, err
+		}
 	}
 	m.api.Open()
 	return nil, nil
@@ -114,6 +153,10 @@ func (m *Master) enforceWebhooks(ctx context.Context) (runFunc, error) {
 // settleWebhooks holds up the creator of a LocalQueue, which can add its namespace to the webhooks.
 // Otherwise a Job further down in the same file would come before the host knew.
 func (m *Master) settleWebhooks(ctx context.Context, queue *kueue.LocalQueue) {
+	// These are the manifests, and there may be no leader yet to write the webhooks.
+	if m.replica != nil && !m.attached.started.Load() {
+		return
+	}
 	err := m.settleAfter(ctx, func() bool {
 		cached := m.attached.cache.Lookup(client.KeyOf(queue))
 		// The namespace may be just as new, and comes by a watch of the host.
@@ -143,6 +186,9 @@ func (m *Master) settleAfter(ctx context.Context, caughtUp func() bool) error {
 }
 
 func (m *Master) runRegistration(ctx context.Context) (runFunc, error) {
+	if err := m.attached.registration.Settle(ctx); err != nil {
+		return nil, err
+	}
 	if err := m.attached.registration.PublishAPIs(ctx); err != nil {
 		return nil, err
 	}
@@ -156,7 +202,6 @@ func (m *Master) runTerms(ctx context.Context) (runFunc, error) {
 	if err := terms.adjust(ctx); err != nil {
 		return nil, err
 	}
-	m.attached.started.Store(true)
 	return terms.run, nil
 }
 

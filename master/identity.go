@@ -29,6 +29,7 @@ func (m *Master) identify(ctx context.Context, config *apiserver.Config) (err er
 	if config.Users, err = users.Load(ctx, m.store); err != nil {
 		return err
 	}
+	m.roster = config.Users
 	config.Serving, err = config.Users.Authority().NewServing(func() ([]string, error) {
 		hosts, err := hostsOf(m.address.Addr().Unmap())
 		return slices.Concat(hosts, m.config.tlsSANs), err

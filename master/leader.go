@@ -9,6 +9,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/queuestatus"
+	"sluice.dev/sluice/internal/replica"
 	"sluice.dev/sluice/internal/tenant"
 )
 
@@ -17,6 +18,8 @@ type leader struct {
 	latest atomic.Pointer[office]
 	// starting has only the quotas, which answer from before the rest of their term.
 	starting atomic.Pointer[office]
+	// isElected says that another replica may be about to take over.
+	isElected bool
 }
 
 var (
@@ -59,23 +62,23 @@ func (l *leader) Census(ctx context.Context) (queuestatus.Census, error) {
 }
 
 func (l *leader) Review(ctx context.Context, request tenant.Request) error {
-	_, err := askOffice(ctx, l.starting.Load(), func(ctx context.Context, o *office) (struct{}, error) {
+	_, err := askOffice(ctx, l, l.starting.Load(), func(ctx context.Context, o *office) (struct{}, error) {
 		return struct{}{}, o.quotas.Review(ctx, request)
 	})
 	return err
 }
 
 func (l *leader) Warnings(ctx context.Context, hard corev1.ResourceList) ([]string, error) {
-	return askOffice(ctx, l.starting.Load(), func(ctx context.Context, o *office) ([]string, error) {
+	return askOffice(ctx, l, l.starting.Load(), func(ctx context.Context, o *office) ([]string, error) {
 		return o.quotas.Warnings(ctx, hard)
 	})
 }
 
 func ask[T any](ctx context.Context, l *leader, question func(context.Context, *office) (T, error)) (T, error) {
-	return askOffice(ctx, l.latest.Load(), question)
+	return askOffice(ctx, l, l.latest.Load(), question)
 }
 
-func askOffice[T any](ctx context.Context, o *office, question func(context.Context, *office) (T, error)) (answer T, err error) {
+func askOffice[T any](ctx context.Context, l *leader, o *office, question func(context.Context, *office) (T, error)) (answer T, err error) {
 	if o.isHeld() {
 		// A scheduler that has stopped never answers.
 		ctx, cancel := context.WithCancel(ctx)
@@ -84,6 +87,9 @@ func askOffice[T any](ctx context.Context, o *office, question func(context.Cont
 		if answer, err = question(ctx, o); err == nil || o.isHeld() {
 			return answer, err
 		}
+	}
+	if l.isElected {
+		return answer, replica.NoLeader("no replica is deciding at the moment: one is taking over, or Sluice is standing by")
 	}
 	return answer, apierrors.NewServiceUnavailable("the scheduler is not running: Sluice is starting or stopping")
 }

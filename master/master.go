@@ -30,6 +30,7 @@ import (
 	"sluice.dev/sluice/internal/runs"
 	"sluice.dev/sluice/internal/tenant"
 	"sluice.dev/sluice/internal/tenant/keeper"
+	"sluice.dev/sluice/internal/users"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/scheduler/plugin"
 	"sluice.dev/sluice/storage"
@@ -50,9 +51,16 @@ type Master struct {
 	// host is nil, and attached is empty, when Sluice stands alone.
 	host     *host.Host
 	attached attachment
+	// roster is nil when it does not.
+	roster *users.Roster
+
+	// replica is nil unless the store is shared. epoch is then the one that this process leads in, and is only
+	// used by the parts that lead.
+	replica *replication
+	epoch   storage.Epoch
 }
 
-// Start returns once Sluice serves and admits. It then runs until ctx ends or a part fails.
+// Start returns once Sluice serves, and admits or has seen that another replica leads. It then runs until ctx ends or a part fails.
 // If a part cannot start, the error names it, and those before it have been stopped.
 func (c *Config) Start(ctx context.Context) (*Master, error) {
 	c.warnings.Log(klog.FromContext(ctx))
@@ -70,9 +78,11 @@ func (c *Config) Start(ctx context.Context) (*Master, error) {
 func (m *Master) standaloneParts() []part {
 	return []part{
 		{"profiling", m.runProfiling},
+		{"data directory", m.claimDataDir},
 		{"storage", m.runStorage},
 		{"metrics", m.registerMetrics},
 		{"API server", m.runAPIServer},
+		{"replicas", m.followReplicas},
 		{"manifests", m.applyManifests},
 		{"local queue", m.makeLocalQueue},
 		{"leader", m.runLeader},
@@ -115,6 +125,9 @@ func (m *Master) runAPIServer(ctx context.Context) (_ runFunc, err error) {
 		Leader: &m.leader, Quotas: &m.leader, HasLeader: m.leader.isPresent,
 		Audit: m.config.audit, EventLifetime: m.config.storage.EventTTL,
 	}
+	if config.Replicas, err = m.joinReplicas(ctx); err != nil {
+		return nil, err
+	}
 	if m.host != nil {
 		m.delegate(ctx, &config)
 	} else if err := m.identify(ctx, &config); err != nil {
@@ -140,18 +153,25 @@ func (m *Master) applyManifests(ctx context.Context) (runFunc, error) {
 	return nil, nil
 }
 
-// runLeader starts the one term. On one bbolt file, the lock on the data directory is the election.
+// runLeader starts the one term if the store is not shared. The lock on the data directory is then the election.
 func (m *Master) runLeader(ctx context.Context) (runFunc, error) {
+	if m.replica != nil {
+		return m.runElection(ctx)
+	}
+	return m.runTerm(ctx)
+}
+
+func (m *Master) runTerm(ctx context.Context) (runFunc, error) {
 	parts, err := m.startTerm(ctx)
 	return parts.run, err
 }
 
 func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 	term := &term{
-		client: m.api.Client(), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
+		client: m.api.ClientIn(m.epoch), newCache: m.newCache, host: m.host, jobs: m.attached.jobs, metrics: m.metrics,
 		controllers: m.config.controllers, rateLimiter: m.config.rateLimiter, settings: m.config.settings,
 		plugins: m.config.plugins, extraPlugins: m.config.extraPlugins, placement: m.config.placement,
-		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges"), installQuotas: m.leader.installQuotas,
+		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges").In(m.epoch), shared: m.store.Shared(), installQuotas: m.leader.installQuotas,
 		port: strconv.Itoa(int(m.address.Port())), kubeconfigDir: m.config.kubeconfigDir,
 	}
 	if m.host != nil {
@@ -210,6 +230,7 @@ type term struct {
 	quotaOptions  config.Quotas
 	own           map[schema.GroupResource]reflect.Type
 	charges       storage.Records
+	shared        bool
 	installQuotas func(context.Context, tenant.Enforcer)
 	// enforced is nil if there is no host.
 	enforced func(context.Context, *quotav1.ClusterResourceQuota) error
@@ -246,7 +267,7 @@ func (t *term) runEvents(context.Context) (runFunc, error) {
 
 // runQuotas comes before the scheduler, which reserves in its ledger.
 func (t *term) runQuotas(ctx context.Context) (_ runFunc, err error) {
-	config := keeper.Config{Cache: t.cache, Client: t.client, Own: t.own, Journal: t.charges, ResyncPeriod: t.quotaOptions.ResyncPeriod}
+	config := keeper.Config{Cache: t.cache, Client: t.client, Own: t.own, Journal: t.charges, Shared: t.shared, ResyncPeriod: t.quotaOptions.ResyncPeriod}
 	if t.host != nil {
 		if config.Cluster, err = keeper.NewCluster(t.host.Config); err != nil {
 			return nil, err

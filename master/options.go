@@ -20,6 +20,7 @@ import (
 	"sluice.dev/sluice/internal/manifests"
 	"sluice.dev/sluice/scheduler"
 	"sluice.dev/sluice/scheduler/plugin"
+	"sluice.dev/sluice/storage"
 )
 
 // Options is what a person chooses. Start from NewOptions.
@@ -51,6 +52,8 @@ type Options struct {
 	Host         HostOptions
 	Audit        AuditOptions
 	Storage      StorageOptions
+	Etcd         EtcdOptions
+	Election     ElectionOptions
 }
 
 // SettingsOptions names a Configuration file, and has what wins over it.
@@ -95,6 +98,7 @@ func NewOptions() *Options {
 		Placement: PlacementOptions(config.DefaultPlacement()),
 		Audit:     defaultAuditOptions(),
 		Storage:   defaultStorageOptions(),
+		Election:  defaultElectionOptions(),
 	}
 }
 
@@ -118,6 +122,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.Host.addFlags(flags)
 	o.Audit.addFlags(flags)
 	o.Storage.addFlags(flags)
+	(*storage.Etcd)(&o.Etcd).AddFlags(flags)
+	o.Election.addFlags(flags)
 }
 
 // Config is Options that have been checked, with the files that they name read.
@@ -135,6 +141,8 @@ type Config struct {
 	placement   config.Placement
 	warnings    config.Warnings
 	storage     StorageOptions
+	etcd        storage.Etcd
+	election    ElectionOptions
 	// kubeconfigDir is absolute, or empty.
 	kubeconfigDir string
 	// plugins names those that are on, of the built-in ones and extraPlugins.
@@ -145,6 +153,8 @@ type Config struct {
 	// host is nil if Sluice stands alone.
 	host *hostConfig
 }
+
+func (c *Config) onEtcd() bool { return len(c.etcd.Servers) > 0 }
 
 // Config checks the options. It changes nothing on disk.
 func (o *Options) Config() (_ *Config, err error) {
@@ -161,7 +171,11 @@ func (o *Options) Config() (_ *Config, err error) {
 	if c.localQueue && c.host != nil {
 		return nil, errors.New("--local-queue is for a standalone server; for queues that match a cluster's Nodes, see 'sluice init'")
 	}
-	if c.storage, err = o.Storage.complete(c.dataDir, c.host != nil); err != nil {
+	c.etcd = storage.Etcd(o.Etcd)
+	if err := c.etcd.Check(); err != nil {
+		return nil, err
+	}
+	if c.storage, err = o.Storage.complete(c.dataDir, c.host != nil, c.onEtcd()); err != nil {
 		return nil, err
 	}
 	ip, err := c.host.bindAddress(o.BindAddress)
@@ -193,6 +207,9 @@ func (o *Options) Config() (_ *Config, err error) {
 	}
 	if c.host == nil {
 		c.warnings = append(c.warnings, c.settings.NeedingHost()...)
+	}
+	if c.election, err = o.Election.complete(c.onEtcd(), &c.warnings); err != nil {
+		return nil, err
 	}
 	c.rateLimiter = config.RateLimiter(o.RateLimiter).OrDefaults(&c.warnings)
 	c.quotas = config.Quotas(o.Quotas).OrDefaults(&c.warnings)

@@ -73,8 +73,10 @@ func (b *byteSize) Set(text string) error {
 }
 
 // complete checks the options, and makes the directory absolute.
-func (o StorageOptions) complete(dataDir string, attached bool) (_ StorageOptions, err error) {
+func (o StorageOptions) complete(dataDir string, attached, onEtcd bool) (_ StorageOptions, err error) {
 	switch {
+	case onEtcd && o.Quota != 0 && o.Quota != defaultStorageOptions().Quota:
+		return o, errors.New("--storage-quota has no effect with --etcd-servers; set etcd's --quota-backend-bytes")
 	case o.Quota != 0 && o.Quota < minQuota:
 		return o, fmt.Errorf("--storage-quota is %d bytes, and must be at least 1Mi, or 0 for none", o.Quota)
 	case o.CompactionInterval != 0 && o.CompactionInterval < time.Second:
@@ -97,8 +99,12 @@ func (o StorageOptions) complete(dataDir string, attached bool) (_ StorageOption
 }
 
 func (m *Master) runStorage(ctx context.Context) (_ runFunc, err error) {
-	o := m.config.storage
-	m.store, err = storage.Options{Quota: o.Quota, CompactionInterval: o.CompactionInterval, Log: klog.FromContext(ctx)}.Open(m.config.dataDir)
+	o := storage.Options{Quota: m.config.storage.Quota, CompactionInterval: m.config.storage.CompactionInterval, Log: klog.FromContext(ctx)}
+	if m.config.onEtcd() {
+		m.store, err = o.OpenEtcd(ctx, m.config.etcd)
+	} else {
+		m.store, err = o.Open(m.config.dataDir)
+	}
 	return m.store.Run, err
 }
 

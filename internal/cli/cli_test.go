@@ -51,7 +51,7 @@ func TestEveryHelpHasExamplesThatParse(t *testing.T) {
 }
 
 func TestEveryCommandReportsInJSONOrIsKnownToAct(t *testing.T) {
-	acts := []string{"serve", "agent", "run", "cancel", "dashboard", "estimator", "migrate", "uninstall", "backup", "restore", "defrag", "add", "remove", "help"}
+	acts := []string{"serve", "agent", "run", "cancel", "dashboard", "estimator", "migrate", "uninstall", "backup", "restore", "copy", "defrag", "add", "remove", "help"}
 	walk(newRoot("sluice"), func(command *cobra.Command) {
 		if command.Runnable() && !command.HasSubCommands() && command.Parent().Name() != "completion" && !slices.Contains(acts, command.Name()) {
 			for _, format := range []string{"json", "yaml"} {

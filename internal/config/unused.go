@@ -16,7 +16,7 @@ func unusedSettings() Warnings {
 		{"integrations.externalFrameworks", "Sluice knows no owners but those that it has an adapter for"},
 		{"integrations.podOptions", "Kueue has dropped it too; managedJobsNamespaceSelector selects namespaces"},
 		{"internalCertManagement", "Sluice has a certificate authority of its own"},
-		{"leaderElection", "the lock on the data directory is the election"},
+		{"leaderElection", "the lock on the data directory is the election, and on etcd the --leader-elect flags set it"},
 		{"metrics.bindAddress", onePort},
 		{"metrics.customLabels", "Sluice's metrics have no custom labels yet"},
 		{"multiKueue.clusterProfile", "Sluice reaches members by kubeconfigs, and runs no program for their credentials"},

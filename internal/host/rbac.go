@@ -80,6 +80,8 @@ func namespaceRules() []rbacv1.PolicyRule {
 		rule("", of("secrets"), of("list", "watch")),
 		// In any mode, so that the upstream autoscaler is removed when the Configuration no longer asks for it.
 		rule("apps", of("deployments"), of("list", "watch", "delete"), UpstreamAutoscaler),
+		// The election among replicas. A create cannot be limited by name.
+		rule("coordination.k8s.io", of("leases"), of("get", "create", "update")),
 	}
 }
 

@@ -93,6 +93,9 @@ func obtain[T client.Object](ctx context.Context, c client.Client, object T) (T,
 	if apierrors.IsNotFound(err) {
 		if err = c.Create(ctx, object); err == nil {
 			klog.FromContext(ctx).Info("Created for the local queue", "object", key.String())
+		}
+		// Another replica may have been first.
+		if err == nil || apierrors.IsAlreadyExists(err) {
 			stored, err = c.Get(ctx, key)
 		}
 	}

@@ -64,6 +64,9 @@ func (r *Registry) Follow(cache *client.Cache) {
 	r.tally.Store(t)
 }
 
+// Forget drops the series of a term that has ended.
+func (r *Registry) Forget() { r.tally.Store(nil) }
+
 // Attempted counts a decision of the scheduler.
 func (r *Registry) Attempted(admitted bool, took time.Duration) {
 	result := "inadmissible"

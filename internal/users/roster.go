@@ -1,6 +1,7 @@
 package users
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -66,28 +67,53 @@ func Load(ctx context.Context, secrets Secrets) (*Roster, error) {
 	if r.authority, err = pki.ParseAuthority(authority); err != nil {
 		return nil, err
 	}
-	r.stored, err = secrets.LoadOrCreate(ctx, RosterName, func() ([]byte, error) {
-		return json.Marshal([]User{{Name: Founder, Admin: true, Added: metav1.NewTime(r.authority.Made())}})
-	})
-	if err != nil {
-		return nil, err
-	}
-	var stored []User
-	if err := json.Unmarshal(r.stored, &stored); err != nil {
-		return nil, fmt.Errorf("reading the users: %w", err)
-	}
-	entries := map[string]entry{}
-	for _, u := range stored {
-		entries[u.Name] = newEntry(u)
-	}
-	r.current.Store(&entries)
-	if _, found := entries[Founder]; found {
-		return r, nil
-	}
+	r.current.Store(new(map[string]entry))
 	return r, r.change(ctx, func(entries map[string]entry) error {
-		entries[Founder] = newEntry(User{Name: Founder, UID: string(uuid.NewUUID()), Added: metav1.Now(), Admin: true})
+		if _, found := entries[Founder]; !found {
+			entries[Founder] = newEntry(User{Name: Founder, UID: string(uuid.NewUUID()), Added: metav1.Now(), Admin: true})
+		}
 		return nil
 	})
+}
+
+// Refresh reads what other replicas have changed.
+func (r *Roster) Refresh(ctx context.Context) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.read(ctx)
+}
+
+func (r *Roster) read(ctx context.Context) error {
+	encoded, err := r.secrets.LoadOrCreate(ctx, RosterName, func() ([]byte, error) {
+		return json.Marshal([]User{{Name: Founder, Admin: true, Added: metav1.NewTime(r.authority.Made())}})
+	})
+	if err != nil || bytes.Equal(encoded, r.stored) {
+		return err
+	}
+	var stored []User
+	if err := json.Unmarshal(encoded, &stored); err != nil {
+		return fmt.Errorf("reading the users: %w", err)
+	}
+	known, entries := *r.current.Load(), map[string]entry{}
+	for _, u := range stored {
+		if e, found := known[u.Name]; found && e.UID == u.UID {
+			entries[u.Name] = e
+		} else {
+			entries[u.Name] = newEntry(u)
+		}
+	}
+	r.adopt(encoded, entries)
+	return nil
+}
+
+// adopt ends the requests of those who have gone.
+func (r *Roster) adopt(encoded []byte, entries map[string]entry) {
+	r.stored = encoded
+	for name, former := range *r.current.Swap(&entries) {
+		if entries[name].listed != former.listed {
+			former.unlist()
+		}
+	}
 }
 
 // Authority signs the server's certificate too.
@@ -147,38 +173,42 @@ func (r *Roster) Add(ctx context.Context, u User) (Credentials, error) {
 	})
 }
 
-// Remove voids a user's certificates. It is in force when it returns.
+// Remove voids a user's certificates. It is in force when it returns, and on other replicas as soon as they hear of it.
 func (r *Roster) Remove(ctx context.Context, name string) error {
-	var removed entry
-	err := r.change(ctx, func(entries map[string]entry) error {
-		if removed = entries[name]; removed.listed == nil {
+	return r.change(ctx, func(entries map[string]entry) error {
+		if _, found := entries[name]; !found {
 			return apierrors.NewNotFound(resource(), name)
 		}
 		delete(entries, name)
 		return nil
 	})
-	if err == nil {
-		removed.unlist()
-	}
-	return err
 }
 
+// change makes its edit again if another replica has come between.
 func (r *Roster) change(ctx context.Context, edit func(map[string]entry) error) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	entries := maps.Clone(*r.current.Load())
-	if err := edit(entries); err != nil {
+	if err := r.read(ctx); err != nil {
 		return err
 	}
-	encoded, err := json.Marshal(sorted(entries))
-	if err != nil {
-		return err
+	for {
+		former, entries := r.stored, maps.Clone(*r.current.Load())
+		if err := edit(entries); err != nil {
+			return err
+		}
+		encoded, err := json.Marshal(sorted(entries))
+		if err != nil || bytes.Equal(encoded, former) {
+			return err
+		}
+		// A write that was given up on might still be stored, and memory would then disagree with the disk.
+		if err = r.secrets.Replace(context.WithoutCancel(ctx), RosterName, former, encoded); err == nil {
+			r.adopt(encoded, entries)
+			return nil
+		}
+		if r.read(ctx) != nil || bytes.Equal(r.stored, former) {
+			return fmt.Errorf("storing the users: %w", err)
+		} else if bytes.Equal(r.stored, encoded) {
+			return nil
+		}
 	}
-	// A write that was given up on might still be stored, and memory would then disagree with the disk.
-	if err := r.secrets.Replace(context.WithoutCancel(ctx), RosterName, r.stored, encoded); err != nil {
-		return fmt.Errorf("storing the users: %w", err)
-	}
-	r.stored = encoded
-	r.current.Store(&entries)
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	x509request "k8s.io/apiserver/pkg/authentication/request/x509"
@@ -28,6 +29,8 @@ type Authenticator struct {
 	roster   *users.Roster
 	verifier authenticator.Request
 	verdicts *cache.LRUExpireCache
+	// refreshes keeps a user who was removed from loading the store.
+	refreshes *rate.Limiter
 }
 
 // NewAuthenticator verifies certificates with the bundle.
@@ -38,7 +41,7 @@ func NewAuthenticator(bundle []byte, roster *users.Roster) (*Authenticator, erro
 		return nil, errors.New("the client CA bundle holds no certificate")
 	}
 	verifier := x509request.New(options, x509request.CommonNameUserConversion)
-	return &Authenticator{roster: roster, verifier: verifier, verdicts: cache.NewLRUExpireCache(maxVerdicts)}, nil
+	return &Authenticator{roster: roster, verifier: verifier, verdicts: cache.NewLRUExpireCache(maxVerdicts), refreshes: rate.NewLimiter(10, 10)}, nil
 }
 
 // AuthenticateRequest takes the groups from the roster, whatever the certificate says.
@@ -65,7 +68,12 @@ func (a *Authenticator) holder(r *http.Request) (subject user.Info, u users.User
 	if subject, err = a.verify(r); err != nil {
 		return nil, u, nil, err
 	}
-	if u, listed = a.roster.Get(subject.GetName()); listed == nil || u.UID != subject.GetUID() {
+	isListed := func() bool {
+		u, listed = a.roster.Get(subject.GetName())
+		return listed != nil && u.UID == subject.GetUID()
+	}
+	// Another replica may have added the user a moment ago.
+	if !isListed() && (!a.refreshes.Allow() || a.roster.Refresh(r.Context()) != nil || !isListed()) {
 		return nil, u, nil, fmt.Errorf("the user %q of this certificate was removed", subject.GetName())
 	}
 	return subject, u, listed, nil

@@ -30,6 +30,7 @@ type Client struct {
 	scheme    *runtime.Scheme
 	admission Admission
 	user      user.Info
+	epoch     storage.Epoch
 }
 
 // Admission is what the HTTP handlers give the admission chain.
@@ -54,13 +55,20 @@ func NewClient(resources []*registry.Resource, scheme *runtime.Scheme, admit Adm
 	return c
 }
 
+// In returns a client whose writes belong to an epoch.
+func (c *Client) In(epoch storage.Epoch) *Client {
+	fenced := *c
+	fenced.epoch = epoch
+	return &fenced
+}
+
 // begin panics on a type that is not served, which only a programming error can bring about.
 func (c *Client) begin(ctx context.Context, key client.Key) (context.Context, *registry.Resource) {
 	r := c.resources[key.Type]
 	if r == nil {
 		panic(fmt.Sprintf("%v is not served", key.Type))
 	}
-	return request.WithUser(request.WithNamespace(ctx, key.Namespace), c.user), r
+	return request.WithUser(request.WithNamespace(storage.WithEpoch(ctx, c.epoch), key.Namespace), c.user), r
 }
 
 func (c *Client) defaulted(object client.Object) runtime.Object {

@@ -4,18 +4,24 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/storage"
 )
+
+const retryDelay = time.Second
 
 // Feed yields objects whose maps, slices and pointers are those in the watch caches.
 type Feed struct {
@@ -46,9 +52,23 @@ func (f *Feed) Has(kind schema.GroupKind) bool {
 	return false
 }
 
-// Snapshot implements client.Feed.
+// Snapshot implements client.Feed. It waits out an outage of the store, and a watch cache that has yet to recover from one.
 func (f *Feed) Snapshot(ctx context.Context) (objects []client.Object, revision int64, err error) {
-	revision = f.store.Revision()
+	err = wait.PollUntilContextCancel(ctx, retryDelay, true, func(ctx context.Context) (bool, error) {
+		objects, revision, err = f.snapshot(ctx)
+		if storage.IsPassing(err) || apierrors.IsTimeout(err) || apierrors.IsTooManyRequests(err) || apierrors.IsResourceExpired(err) {
+			klog.FromContext(ctx).Error(err, "Could not read the stored objects; will try again")
+			return false, nil
+		}
+		return true, err
+	})
+	return objects, revision, err
+}
+
+func (f *Feed) snapshot(ctx context.Context) (objects []client.Object, revision int64, err error) {
+	if revision, err = f.store.Sync(ctx); err != nil {
+		return nil, 0, err
+	}
 	for name, r := range f.resources {
 		list, err := r.Main.List(request.WithNamespace(ctx, metav1.NamespaceAll), &metainternalversion.ListOptions{
 			ResourceVersion: strconv.FormatInt(revision, 10), ResourceVersionMatch: metav1.ResourceVersionMatchExact,

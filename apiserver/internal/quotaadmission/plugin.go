@@ -5,6 +5,8 @@ package quotaadmission
 import (
 	"context"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,9 +24,14 @@ import (
 	"sluice.dev/sluice/internal/tenant/evaluator"
 )
 
+// remotePatience is how long a write waits for a silent leader before it looks whether any quota concerns it.
+const remotePatience = 250 * time.Millisecond
+
 // Plugin must be the last of its chain, so that what another refuses is not charged.
 type Plugin struct {
 	Enforcer tenant.Enforcer
+	// Remote says that the ledger may be another replica's, which can fall silent.
+	Remote bool
 
 	// The rest is for when there is no term, and so no ledger.
 
@@ -52,8 +59,20 @@ func (p Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissio
 	if a.GetNamespace() == "" || !canCostMore(object, old) || tenant.IsAdoption(ctx) {
 		return nil
 	}
-	err := p.Enforcer.Review(ctx, tenant.Request{Resource: a.GetResource().GroupResource(), DryRun: a.IsDryRun(), Object: object, Old: old})
-	if apierrors.IsServiceUnavailable(err) && (p.cannotWait(a) || p.isUnlimited(ctx, a)) {
+	needsNoLedger := sync.OnceValue(func() bool { return p.cannotWait(a) || p.isUnlimited(ctx, a) })
+	asking := ctx
+	if p.Remote {
+		var giveUp context.CancelFunc
+		asking, giveUp = context.WithCancel(ctx)
+		defer giveUp()
+		defer time.AfterFunc(remotePatience, func() {
+			if needsNoLedger() {
+				giveUp()
+			}
+		}).Stop()
+	}
+	err := p.Enforcer.Review(asking, tenant.Request{Resource: a.GetResource().GroupResource(), DryRun: a.IsDryRun(), Object: object, Old: old})
+	if err != nil && (apierrors.IsServiceUnavailable(err) || asking.Err() != nil) && needsNoLedger() {
 		return nil
 	}
 	return err

@@ -76,8 +76,8 @@ func (c Config) service() []client.Object {
 		}
 		return []client.Object{service, slice}
 	default:
-		// The pod turns ready once the host reaches it, so reaching it must not wait for that.
-		service.Spec.Selector, service.Spec.PublishNotReadyAddresses = host.ServerLabels(), true
+		// A lone pod turns ready once the host reaches it, so reaching it must not wait for that.
+		service.Spec.Selector, service.Spec.PublishNotReadyAddresses = host.ServerLabels(), c.Shared == nil
 	}
 	return []client.Object{service}
 }

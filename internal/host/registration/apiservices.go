@@ -39,7 +39,7 @@ func (r *Registration) apiService(version schema.GroupVersion, bundle []byte) *u
 	object.SetName(host.APIServiceName(version))
 	object.SetLabels(host.Labels())
 	// A change also makes the host try again at once, where it would back off for up to 30 s after an outage.
-	object.SetAnnotations(map[string]string{startedAnnotation: r.started})
+	object.SetAnnotations(r.apiServiceAnnotations())
 	return object
 }
 

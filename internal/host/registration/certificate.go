@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// authorityName is not that of a standalone server's authority, which kubeconfigs depend on and which stays.
-	authorityName = "host-ca"
+	// AuthorityName is not that of a standalone server's authority, which kubeconfigs depend on and which stays.
+	AuthorityName = "host-ca"
 	// maxOverlap is ample for each of the host's API servers to see a new bundle.
 	maxOverlap = 10 * time.Minute
 )
@@ -46,6 +46,9 @@ type Certificate struct {
 	hostname string
 	period   time.Duration
 
+	// stepping is held while current changes. It spans calls to the store, which no handshake may wait for.
+	stepping sync.Mutex
+
 	lock    sync.Mutex
 	current *signer
 	// next and last are in the bundle too, unless nil. There is never both.
@@ -62,22 +65,55 @@ var _ dynamiccertificates.CertKeyContentProvider = (*Certificate)(nil)
 func LoadCertificate(ctx context.Context, h *host.Host, secrets Secrets, period time.Duration) (*Certificate, error) {
 	// The host checks this name, whichever address it dials.
 	c := &Certificate{secrets: secrets, hostname: host.Name + "." + h.Namespace + ".svc", period: period}
-	stored, err := secrets.LoadOrCreate(ctx, authorityName, pki.NewAuthority)
+	stored, err := secrets.LoadOrCreate(ctx, AuthorityName, pki.NewAuthority)
 	if err != nil {
 		return nil, err
 	}
 	if c.current, err = c.newSigner(stored); err != nil {
 		return nil, err
 	}
-	// After a wipe or a restore, only the host remembers the last authority.
+	return c, c.resume(ctx, h)
+}
+
+// resume begins the overlap afresh. After a wipe, a restore or a change of leaders, only the host remembers the last authority.
+func (c *Certificate) resume(ctx context.Context, h *host.Host) error {
 	published, err := h.Client.CoreV1().ConfigMaps(h.Namespace).Get(ctx, host.CAConfigMap, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return c, nil
+		return nil
 	} else if err != nil {
-		return nil, err
+		return err
 	}
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	c.next, c.since = nil, time.Time{}
 	c.last, err = firstOther([]byte(published.Data[corev1.ServiceAccountRootCAKey]), c.current.bundle)
-	return c, err
+	return err
+}
+
+// Refresh takes up an authority that another replica has rotated in. The host has trusted it for an overlap by then.
+func (c *Certificate) Refresh(ctx context.Context) error {
+	c.stepping.Lock()
+	defer c.stepping.Unlock()
+	stored, err := c.secrets.LoadOrCreate(ctx, AuthorityName, pki.NewAuthority)
+	if err != nil || bytes.Equal(stored, c.current.stored) {
+		return err
+	}
+	next, err := c.newSigner(stored)
+	if err == nil {
+		c.takeUp(ctx, next)
+	}
+	return err
+}
+
+// takeUp needs stepping.
+func (c *Certificate) takeUp(ctx context.Context, next *signer) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	c.last, c.current, c.next, c.since = c.current.bundle, next, nil, time.Time{}
+	for _, listener := range c.listeners {
+		listener.Enqueue()
+	}
+	klog.FromContext(ctx).Info("Rotated the certificate authority")
 }
 
 // firstOther returns the first certificate of a bundle that is not the given one, or nil.
@@ -130,31 +166,26 @@ func (c *Certificate) published(now time.Time) time.Time {
 
 // step takes the rotation one step on.
 func (c *Certificate) step(ctx context.Context) error {
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	switch {
-	case c.last != nil:
-		c.last = nil
-	case c.next == nil:
-		stored, err := pki.NewAuthority()
-		if err != nil {
-			return err
-		}
-		if c.next, err = c.newSigner(stored); err != nil {
-			return err
-		}
-	default:
-		if err := c.secrets.Replace(ctx, authorityName, c.current.stored, c.next.stored); err != nil {
+	c.stepping.Lock()
+	defer c.stepping.Unlock()
+	if next := c.next; next != nil {
+		if err := c.secrets.Replace(ctx, AuthorityName, c.current.stored, next.stored); err != nil {
 			return fmt.Errorf("storing the next certificate authority: %w", err)
 		}
-		c.last, c.current, c.next = c.current.bundle, c.next, nil
-		for _, listener := range c.listeners {
-			listener.Enqueue()
-		}
-		klog.FromContext(ctx).Info("Rotated the certificate authority")
+		c.takeUp(ctx, next)
+		return nil
 	}
-	c.since = time.Time{}
-	return nil
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if c.since = (time.Time{}); c.last != nil {
+		c.last = nil
+		return nil
+	}
+	stored, err := pki.NewAuthority()
+	if err == nil {
+		c.next, err = c.newSigner(stored)
+	}
+	return err
 }
 
 // Name implements dynamiccertificates.CertKeyContentProvider.

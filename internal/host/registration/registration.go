@@ -47,9 +47,12 @@ type Config struct {
 	// Versions is what Sluice serves.
 	Versions []schema.GroupVersion
 	Webhooks host.Webhooks
+	// Shared is nil unless Sluice has replicas. It is what they share.
+	Shared Secrets
 }
 
-// Registration is started in three steps: EnforceWebhooks, PublishAPIs, Run.
+// Registration is started in three steps: EnforceWebhooks, PublishAPIs, Run. Of replicas only
+// the one that leads takes them, with Lead and Settle for the first.
 type Registration struct {
 	Config
 	started string
@@ -59,17 +62,31 @@ type Registration struct {
 	applying sync.Mutex
 	// proved is the digest of the webhooks that were last seen to be in force.
 	proved atomic.Value
+	// following is set while the objects are another replica's to write.
+	following    atomic.Bool
+	leadingSince atomic.Pointer[string]
 }
 
 // New changes nothing on the host.
-func New(c Config) *Registration {
+func New(ctx context.Context, c Config) (*Registration, error) {
 	r := &Registration{Config: c, started: time.Now().UTC().Format(startedLayout), changed: host.NewSignal()}
 	c.Webhooks.Listen(r.changed.Raise)
-	return r
+	if c.Shared == nil {
+		return r, nil
+	}
+	return r, r.join(ctx)
 }
 
 // EnforceWebhooks returns once the host has been seen to call them. Review must be served by then.
 func (r *Registration) EnforceWebhooks(ctx context.Context) error {
+	if err := r.claim(ctx); err != nil {
+		return err
+	}
+	return r.Settle(ctx)
+}
+
+// claim points the host at this Sluice.
+func (r *Registration) claim(ctx context.Context) error {
 	// An earlier Sluice may have had an IP address, which the Service would go on leading to.
 	if !r.Address.IP.IsValid() {
 		err := r.Host.Client.DiscoveryV1().EndpointSlices(r.Host.Namespace).Delete(ctx, host.Name, metav1.DeleteOptions{})
@@ -78,10 +95,8 @@ func (r *Registration) EnforceWebhooks(ctx context.Context) error {
 		}
 	}
 	// An object that the host refuses is an error at once.
-	if _, err := r.applyWebhooks(ctx); err != nil {
-		return err
-	}
-	return r.Settle(ctx)
+	_, err := r.applyWebhooks(ctx)
+	return err
 }
 
 // Settle returns once the webhooks that are listed now, or later ones, have been seen to be in force.
@@ -94,19 +109,20 @@ func (r *Registration) Settle(ctx context.Context) error {
 		if err == nil {
 			err = r.prove(ctx, set)
 		}
-		if err == nil {
+		// A follower does not hear when the webhooks change again.
+		if err == nil && !r.following.Load() {
 			r.proved.Store(set.digest)
 		}
 		return err
 	})
 }
 
-// applyWebhooks applies all but the APIServices.
+// applyWebhooks applies all but the APIServices, unless that is up to another replica.
 func (r *Registration) applyWebhooks(ctx context.Context) (webhookSet, error) {
 	r.applying.Lock()
 	defer r.applying.Unlock()
 	set, err := r.webhookSet()
-	if err != nil {
+	if err != nil || r.following.Load() {
 		return set, err
 	}
 	if r.proved.Load() != set.digest {
@@ -132,6 +148,7 @@ func (r *Registration) PublishAPIs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.watched = nil
 	for _, object := range slices.Concat(r.webhookObjects(set), r.apiServices(set.bundle)) {
 		store, err := r.Host.Watch(ctx, host.ResourceOf(object), object.GetNamespace(), object.GetName(), r.changed.Raise)
 		if err != nil {
@@ -165,7 +182,7 @@ func (r *Registration) withdrawOthers(ctx context.Context) error {
 func (r *Registration) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
 		if later := r.laterStart(); later != "" {
-			return fmt.Errorf("another Sluice, which started at %s, has attached to this cluster", later)
+			return errReplaced(later)
 		}
 		due, err := r.maintain(ctx)
 		if apierrors.IsForbidden(err) {
@@ -185,6 +202,10 @@ func (r *Registration) Run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func errReplaced(started string) error {
+	return fmt.Errorf("another Sluice, which started at %s, has attached to this cluster", started)
 }
 
 // maintain returns when the authority's rotation needs it next.

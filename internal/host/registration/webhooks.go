@@ -39,7 +39,7 @@ type webhookSet struct {
 
 func (r *Registration) webhookSet() (webhookSet, error) {
 	listed, bundle := r.Webhooks.List(), r.Certificate.bundle()
-	content, err := json.Marshal([]any{listed, bundle, r.started})
+	content, err := json.Marshal([]any{listed, r.started})
 	if err != nil {
 		return webhookSet{}, err
 	}

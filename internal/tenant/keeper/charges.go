@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/tenant/ledger"
@@ -28,12 +29,17 @@ const (
 
 var errStalledWatch = errors.New("its watch has not shown a write that was stored long ago")
 
-// Journal stores the charges for the cluster's objects, whose writes can outlive this process.
+// Journal stores the charges for writes that can outlive this process: the cluster's, and other replicas'.
 type Journal interface {
 	List(ctx context.Context) (map[string][]byte, error)
 	// Create returns once the value is durable. Concurrent calls should share a commit.
 	Create(ctx context.Context, name string, value []byte) error
 	Delete(ctx context.Context, name string) error
+}
+
+// isJournaled is false if the write of such an object ends with this process, so that its charge may too.
+func (k *Keeper) isJournaled(resource schema.GroupResource) bool {
+	return k.config.Shared || k.isWatched(resource)
 }
 
 func (k *Keeper) storeCharge(ctx context.Context, charge *ledger.Charge) error {
@@ -61,7 +67,7 @@ func (k *Keeper) restoreCharges(ctx context.Context) error {
 				err = fmt.Errorf("reading the stored charge %s: %w", id, err)
 				return
 			}
-			if k.sources[charge.Resource] == nil || !k.isWatched(charge.Resource) {
+			if k.sources[charge.Resource] == nil || !k.isJournaled(charge.Resource) {
 				k.settled = append(k.settled, id)
 				continue
 			}

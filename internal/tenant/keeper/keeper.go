@@ -33,6 +33,8 @@ type Config struct {
 	// Cluster has all other objects. It is nil when Sluice stands alone.
 	Cluster Cluster
 	Journal Journal
+	// Shared says that other processes store the Own resources too.
+	Shared bool
 	// ResyncPeriod is how often each of the cluster's watched resources is listed again.
 	ResyncPeriod time.Duration
 }
@@ -136,7 +138,7 @@ func (k *Keeper) locked(step func()) {
 	step()
 	news := k.ledger.TakeNews()
 	for _, charge := range news.Settled {
-		if k.isWatched(charge.Resource) {
+		if k.isJournaled(charge.Resource) {
 			k.settled = append(k.settled, charge.ID)
 		}
 	}

@@ -44,8 +44,7 @@ func (k *Keeper) Review(ctx context.Context, request tenant.Request) error {
 	if refusal != nil {
 		return apierrors.NewForbidden(request.Resource, write.Name, refusal)
 	}
-	// The write of one of Sluice's own objects ends with this process, so its charge may too.
-	if charge == nil || !k.isWatched(request.Resource) {
+	if charge == nil || !k.isJournaled(request.Resource) {
 		return nil
 	}
 	return k.storeCharge(ctx, charge)
