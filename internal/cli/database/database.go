@@ -20,11 +20,12 @@ import (
 // NewCommands returns backup, restore and db.
 func NewCommands() []*cobra.Command {
 	db := &cobra.Command{
-		Use: "db", Short: "Check or shrink the database of a stopped server",
+		Use: "db", Short: "Check, shrink or move the database of a stopped server",
 		Example: "  sluice db check\n" +
-			"  sluice db defrag",
+			"  sluice db defrag\n" +
+			"  sluice db copy --to etcd --etcd-servers http://127.0.0.1:2379",
 	}
-	db.AddCommand(newCheckCommand(), newDefragCommand())
+	db.AddCommand(newCheckCommand(), newDefragCommand(), newCopyCommand())
 	return []*cobra.Command{newBackupCommand(), newRestoreCommand(), db}
 }
 
@@ -41,14 +42,24 @@ func withDataDir(command *cobra.Command, run func(out io.Writer, dir string, arg
 }
 
 func newRestoreCommand() *cobra.Command {
-	return withDataDir(&cobra.Command{
+	var etcd storage.Etcd
+	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Replace the database of a stopped server with a backup",
 		Long: "Replace the database of a stopped server with a backup, which is verified first.\n" +
-			"The former database is kept aside. Its certificate authority and its users stay in force, if they can be read.",
-		Example: "  sluice restore sluice.backup --data-dir /var/lib/sluice",
-		Args:    cobra.ExactArgs(1),
-	}, func(out io.Writer, dir string, args []string) error {
+			"The former database is kept aside. Its certificate authority and its users stay in force, if they can be read.\n" +
+			"With --etcd-servers it restores to etcd instead, under a prefix that must be empty.",
+		Example: "  sluice restore sluice.backup --data-dir /var/lib/sluice\n" +
+			"  sluice restore sluice.backup --etcd-servers http://127.0.0.1:2379 --etcd-prefix /sluice-2",
+		Args: cobra.ExactArgs(1),
+	}
+	etcd.AddFlags(command.Flags())
+	return withDataDir(command, func(out io.Writer, dir string, args []string) error {
+		if err := etcd.Check(); err != nil {
+			return err
+		} else if len(etcd.Servers) > 0 {
+			return restoreToEtcd(command, args[0], etcd)
+		}
 		restored, err := storage.Restore(args[0], dir)
 		if err != nil {
 			return err
