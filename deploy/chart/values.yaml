@@ -6,6 +6,23 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# More than one needs etcd.servers.
+replicas: 1
+
+etcd:
+  # URLs of an etcd of yours. With them there is no volume, and pods are replaced one by one. `sluice db copy` moves the data.
+  servers: []
+  # Empty for /sluice.
+  prefix: ""
+  # A Secret whose ca.crt verifies etcd, and one whose tls.crt and tls.key are shown to it. They may be the same.
+  caSecretName: ""
+  clientSecretName: ""
+
+podDisruptionBudget:
+  # With several replicas, lets a drain take only one at a time.
+  enabled: true
+
+# Unused with etcd.servers.
 persistence:
   # Empty for the cluster's default. Kubernetes lets no upgrade change it.
   storageClass: ""

@@ -36,6 +36,7 @@ func TestChart(t *testing.T) {
 	}{
 		{"refuse bad values", n.refuseBadValues},
 		{"install", n.install},
+		{"render replicas", n.renderReplicas},
 		{"queue two Jobs", n.queueJobs},
 		{"delete the pod", n.deletePod},
 		{"run the second Job", n.runSecondJob},
@@ -50,7 +51,9 @@ func TestChart(t *testing.T) {
 
 func (n *node) refuseBadValues() {
 	for value, cause := range map[string]string{
-		"replicas=2":                 "replicas",
+		"replicas=2":                 "several need etcd.servers",
+		"etcd.prefix=/p":             "no effect without etcd.servers",
+		"etcd.servers={etcd:2379}":   "servers",
 		"image.tags=new":             "tags",
 		"persistence.size=big":       "size",
 		"tolerations[0].efect=Typed": "efect",
@@ -71,6 +74,15 @@ func (n *node) install() {
 	// This warns if the server's pod is not restricted, and the uninstaller's would be refused.
 	n.Kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	assert.Contains(n.t, n.Kubectl("exec", "--namespace", namespace, "deployment/sluice", "--", "sluice", "version"), "v"+build.Version+"\n")
+}
+
+// renderReplicas has the API server judge what no etcd is here to run.
+func (n *node) renderReplicas() {
+	rendered := n.run(*helmBinary, "template", "sluice", chart, "--namespace", "default", "--show-only", "templates/deployment.yaml", "--show-only", "templates/disruption.yaml",
+		"--set", "replicas=3,etcd.servers={https://a:2379,https://b:2379},etcd.caSecretName=s,etcd.clientSecretName=s")
+	assert.Contains(n.t, rendered, "--etcd-servers=https://a:2379,https://b:2379")
+	assert.NotContains(n.t, rendered, "sluice-data")
+	assert.Contains(n.t, n.Pipe(rendered, "create", "--dry-run=server", "-f", "-"), "poddisruptionbudget.policy/sluice")
 }
 
 func (n *node) queueJobs() {

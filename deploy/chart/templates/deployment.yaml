@@ -1,3 +1,8 @@
+{{- $etcd := .Values.etcd }}
+{{- if not $etcd.servers }}
+{{- if gt (int .Values.replicas) 1 }}{{ fail "replicas: several need etcd.servers, because one process at a time can open the bbolt file" }}{{ end }}
+{{- if or $etcd.prefix $etcd.caSecretName $etcd.clientSecretName }}{{ fail "etcd: its other values have no effect without etcd.servers" }}{{ end }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,10 +11,17 @@ metadata:
   labels:
     {{- include "sluice.serverLabels" . | nindent 4 }}
 spec:
+  {{- if $etcd.servers }}
+  replicas: {{ .Values.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  {{- else }}
   # One process at a time can open the database.
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   strategy:
     type: Recreate
+  {{- end }}
   selector:
     matchLabels:
       {{- include "sluice.serverLabels" . | nindent 6 }}
@@ -18,12 +30,21 @@ spec:
       labels:
         {{- include "sluice.serverLabels" . | nindent 8 }}
       {{- /* Sluice reads its Configuration at start, so a new one has to make a new pod. */}}
-      {{- $annotations := dict "checksum/config" (include "sluice.config" . | sha256sum) "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" }}
+      {{- $annotations := dict "checksum/config" (include "sluice.config" . | sha256sum) "cluster-autoscaler.kubernetes.io/safe-to-evict" (gt (int .Values.replicas) 1 | toString) }}
       annotations:
         {{- merge $annotations (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: sluice
       {{- include "sluice.pod" . | nindent 6 }}
+      {{- if $etcd.servers }}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            {{- include "sluice.serverLabels" . | nindent 12 }}
+      {{- end }}
       containers:
       - name: sluice
         {{- include "sluice.container" . | nindent 8 }}
@@ -31,8 +52,32 @@ spec:
         - serve
         - --data-dir=/var/lib/sluice/data
         - --config=/etc/sluice/config.yaml
+        {{- if $etcd.servers }}
+        - {{ join "," $etcd.servers | printf "--etcd-servers=%s" | quote }}
+        - --advertise-address=$(POD_IP)
+        {{- end }}
+        {{- with $etcd.prefix }}
+        - {{ printf "--etcd-prefix=%s" . | quote }}
+        {{- end }}
+        {{- if $etcd.caSecretName }}
+        - --etcd-cafile=/etc/etcd/ca/ca.crt
+        {{- end }}
+        {{- if $etcd.clientSecretName }}
+        - --etcd-certfile=/etc/etcd/client/tls.crt
+        - --etcd-keyfile=/etc/etcd/client/tls.key
+        {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
+        {{- end }}
+        {{- if $etcd.servers }}
+        env:
+        - name: POD_IP
+          valueFrom:
+            fieldRef: {fieldPath: status.podIP}
+        # The host goes on sending requests for a moment after a pod has left the Service.
+        lifecycle:
+          preStop:
+            sleep: {seconds: 5}
         {{- end }}
         ports:
         - {name: https, containerPort: 10351}
@@ -46,7 +91,11 @@ spec:
           httpGet: {scheme: HTTPS, port: https, path: /livez}
           timeoutSeconds: 10
           failureThreshold: 6
+        {{- if $etcd.servers }}
+        # Ready while it serves and reaches etcd, whether it leads or not.
+        {{- else }}
         # Ready once the APIs answer through the host, even while a migration holds the scheduler back.
+        {{- end }}
         readinessProbe:
           httpGet: {scheme: HTTPS, port: https, path: /readyz}
           periodSeconds: 2
@@ -58,8 +107,29 @@ spec:
         volumeMounts:
         - {name: data, mountPath: /var/lib/sluice}
         - {name: config, mountPath: /etc/sluice, readOnly: true}
+        {{- if $etcd.caSecretName }}
+        - {name: etcd-ca, mountPath: /etc/etcd/ca, readOnly: true}
+        {{- end }}
+        {{- if $etcd.clientSecretName }}
+        - {name: etcd-client, mountPath: /etc/etcd/client, readOnly: true}
+        {{- end }}
       volumes:
+      {{- with $etcd.caSecretName }}
+      - name: etcd-ca
+        secret:
+          secretName: {{ quote . }}
+          items: [{key: ca.crt, path: ca.crt}]
+      {{- end }}
+      {{- with $etcd.clientSecretName }}
+      - name: etcd-client
+        secret:
+          secretName: {{ quote . }}
+      {{- end }}
       - name: data
+        {{- if $etcd.servers }}
+        emptyDir: {}
+        {{- else }}
         persistentVolumeClaim: {claimName: sluice-data}
+        {{- end }}
       - name: config
         configMap: {name: sluice-config}

@@ -1,3 +1,4 @@
+{{- if not .Values.etcd.servers -}}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -16,3 +17,4 @@ spec:
   resources:
     requests:
       storage: {{ .Values.persistence.size }}
+{{- end }}
