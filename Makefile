@@ -64,12 +64,26 @@ KILLS ?= 1000
 CHURN ?= 30m
 SEED ?= $(shell date +%s)
 
-.PHONY: soak
-soak:
-	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'TestFaults|TestChurn' -kills $(KILLS) -churn $(CHURN) -seed $(SEED)
+PAUSES ?= 100
+OUTAGES ?= 60
+# These are about the file, or the parts and checks that a lone server has.
+FILE_TESTS := TestRefusesToStartAndSaysWhy|TestStopsInReverseOnSIGTERM|TestHealthChecksNameTheirParts
+
+.PHONY: soak soak-replicas test-etcd
+soak: soak-replicas
+	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'TestFaults$$|TestChurn' -kills $(KILLS) -churn $(CHURN) -seed $(SEED)
+
+soak-replicas: bin/kubectl bin/kubernetes/etcd
+	go test -count 1 ./storage -run ConformanceOnEtcd -etcd
+	go test -count 1 -timeout 30m ./e2e -skip '$(FILE_TESTS)' -etcd
+	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'OfReplicas|PausedLeader|FailoverTimes' -outages $(OUTAGES) -pauses $(PAUSES) -unfenced -timed -seed $(SEED)
+
+# A part of what soak-replicas runs on etcd.
+test-etcd: bin/kubectl bin/kubernetes/etcd
+	go test -count 1 ./e2e -run 'TestAdmitsIn|TestListsAndWatches|TestEveryKindOfPatch|TestConcurrentWorkloads' -etcd
 
 bench: lab
-	go run ./e2e/probe load -n 3000
+	go run ./e2e/probe load -n 3000 --etcd
 	go run ./e2e/probe jobs -n 1000
 	go run ./e2e/probe quotas
 

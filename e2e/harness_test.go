@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -18,10 +19,13 @@ const (
 	// The tests build their own copy of sluice, so that they never run a stale one.
 	sluiceBinary  = "../bin/e2e/sluice"
 	kubectlBinary = "../bin/kubectl"
+	etcdBinary    = "../bin/kubernetes/etcd"
 
 	patience = time.Minute
 	poll     = 20 * time.Millisecond
 )
+
+var onEtcd = flag.Bool("etcd", false, "give each server an etcd, in place of its file")
 
 func TestMain(m *testing.M) {
 	if _, err := os.Stat(kubectlBinary); err != nil {
@@ -41,6 +45,9 @@ type server struct {
 	*kubectl.Client
 	t   *testing.T
 	dir string
+	// ownStorage exempts it from -etcd. Otherwise etcd is the one that it got.
+	ownStorage bool
+	etcd       *lab.Etcd
 }
 
 func serve(t *testing.T, flags ...string) *server {
@@ -50,8 +57,18 @@ func serve(t *testing.T, flags ...string) *server {
 }
 
 func (s *server) start(flags ...string) {
+	if *onEtcd && !s.ownStorage {
+		if s.etcd == nil {
+			s.etcd = startEtcd(s.t)
+		}
+		flags = append([]string{"--etcd-servers", s.etcd.Servers()}, flags...)
+	}
 	started, err := lab.StartSluice(s.t.Context(), sluiceBinary, s.dir, flags...)
 	require.NoError(s.t, err)
+	s.adopt(started)
+}
+
+func (s *server) adopt(started *lab.Sluice) {
 	s.Sluice, s.Client = started, kubectl.New(s.t, kubectlBinary, started.Kubeconfig)
 	s.t.Cleanup(func() {
 		started.Kill()

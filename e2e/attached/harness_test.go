@@ -81,13 +81,19 @@ type testHost struct {
 	dir string
 	// port is Sluice's, at every start.
 	port int
+	// apiserverEnvironment is for the start.
+	apiserverEnvironment []string
+}
+
+func (*testHost) etcdProgram() string {
+	return cmp.Or(os.Getenv("ETCD"), filepath.Join(programs, "etcd"))
 }
 
 // start leaves out the controller manager.
 func (h *testHost) start(ctx context.Context, apiserverFlags ...string) (err error) {
 	h.plane, err = lab.Kubernetes{
-		Programs: cmp.Or(os.Getenv("KUBERNETES_BIN"), programs), Etcd: cmp.Or(os.Getenv("ETCD"), filepath.Join(programs, "etcd")),
-		EtcdFlags: []string{"--unsafe-no-fsync"}, APIServerFlags: apiserverFlags,
+		Programs: cmp.Or(os.Getenv("KUBERNETES_BIN"), programs), Etcd: h.etcdProgram(),
+		EtcdFlags: []string{"--unsafe-no-fsync"}, APIServerFlags: apiserverFlags, APIServerEnvironment: h.apiserverEnvironment,
 	}.Start(ctx, h.dir)
 	if err != nil {
 		return fmt.Errorf("starting the control plane that `make test` builds: %w", err)

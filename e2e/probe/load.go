@@ -16,13 +16,18 @@ const idleTime = 5 * time.Second
 func loadCommand() *cobra.Command {
 	command := &cobra.Command{Use: "load", Short: "Measure Sluice and then Kueue, and print the ratios", Args: cobra.NoArgs}
 	count := command.Flags().IntP("count", "n", 3000, "Workloads in each of burst and churn")
+	onEtcd := command.Flags().Bool("etcd", false, "also measure Sluice on etcd, with etcd's CPU and memory")
 	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *count < 1 {
 			return fmt.Errorf("--count must be at least 1, not %d", *count)
 		}
-		var figures [2]probe.Figures
-		for i, with := range []server{start.withSluice, start.withKueue} {
+		all := []server{start.withSluice, start.withKueue}
+		if *onEtcd {
+			all = append(all, start.withSluiceOnEtcd)
+		}
+		figures := make([]probe.Figures, len(all))
+		for i, with := range all {
 			err := with(command.Context(), func(config *rest.Config, pids []int) (err error) {
 				time.Sleep(idleTime)
 				figures[i], err = probe.Load(command.Context(), config, *count, pids)
@@ -32,7 +37,11 @@ func loadCommand() *cobra.Command {
 				return err
 			}
 		}
-		return printComparison(figures[0], figures[1])
+		if err := printComparison(figures[0], figures[1]); err != nil || !*onEtcd {
+			return err
+		}
+		fmt.Println("\nOn etcd:")
+		return printComparison(figures[2], figures[1])
 	}
 	return command
 }

@@ -52,6 +52,23 @@ func (s *servers) withSluice(ctx context.Context, use func(*rest.Config, []int) 
 	})
 }
 
+// withSluiceOnEtcd has one replica, on an etcd like Kueue's.
+func (s *servers) withSluiceOnEtcd(ctx context.Context, use func(*rest.Config, []int) error) error {
+	return inTemporaryDirectory(func(dir string) error {
+		etcd, err := lab.StartEtcd(ctx, filepath.Join(kubernetesPrograms, "etcd"), dir, 1)
+		if err != nil {
+			return err
+		}
+		defer etcd.Stop()
+		sluice, err := lab.StartSluice(ctx, sluiceBinary, dir, append(s.sluiceFlags(), "--etcd-servers", etcd.Servers())...)
+		if err != nil {
+			return err
+		}
+		defer sluice.Kill()
+		return use(sluice.Config, []int{sluice.PID(), etcd.Members[0].PID()})
+	})
+}
+
 func (s *servers) withKueue(ctx context.Context, use func(*rest.Config, []int) error) error {
 	return withControlPlane(ctx, func(plane *lab.ControlPlane) error {
 		if err := s.installKueue(ctx, plane); err != nil {

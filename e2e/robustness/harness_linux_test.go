@@ -46,6 +46,7 @@ type server struct {
 	*lab.Sluice
 	*traffic.Client
 	t         *testing.T
+	binary    string
 	dir, data string
 	flags     []string
 	// disk is nil for the real one.
@@ -53,7 +54,7 @@ type server struct {
 }
 
 func newServer(t *testing.T, flags ...string) *server {
-	s := &server{t: t, dir: t.TempDir(), flags: flags}
+	s := &server{t: t, binary: *binary, dir: t.TempDir(), flags: flags}
 	s.data = filepath.Join(s.dir, "data")
 	require.NoError(t, os.Mkdir(s.data, 0o700))
 	t.Cleanup(func() {
@@ -72,7 +73,7 @@ func newServer(t *testing.T, flags ...string) *server {
 func (s *server) start() {
 	var started *lab.Sluice
 	var err error
-	start := func() { started, err = lab.StartSluice(s.t.Context(), *binary, s.dir, s.flags...) }
+	start := func() { started, err = lab.StartSluice(s.t.Context(), s.binary, s.dir, s.flags...) }
 	if s.disk != nil {
 		s.disk.Start(start)
 	} else {

@@ -35,6 +35,8 @@ type Kubernetes struct {
 	// Etcd is the path of that program.
 	Etcd                      string
 	EtcdFlags, APIServerFlags []string
+	// APIServerEnvironment has further variables, as NAME=VALUE.
+	APIServerEnvironment []string
 	// ForPods serves pods that really run: every controller is on, and they get tokens and find the API at
 	// PodsServer. It listens on port 443 of all addresses, so it is only for a network namespace of the caller's own.
 	ForPods bool
@@ -97,7 +99,7 @@ func (c *ControlPlane) startServers(ctx context.Context, k Kubernetes) error {
 	if err != nil {
 		return err
 	}
-	c.apiserver, err = c.start(ctx, c.program("kube-apiserver"), answers(admin, c.server+"/readyz"), slices.Concat(network, []string{
+	c.apiserver, err = c.start(ctx, "env", answers(admin, c.server+"/readyz"), slices.Concat(k.APIServerEnvironment, []string{c.program("kube-apiserver")}, network, []string{
 		"--etcd-servers", etcd, "--advertise-address", "127.0.0.1", "--secure-port", port,
 		"--endpoint-reconciler-type", "none", "--authorization-mode", "RBAC", "--client-ca-file", c.path("ca.crt"),
 		"--tls-cert-file", c.path("tls.crt"), "--tls-private-key-file", c.path("tls.key"), "--service-account-issuer", "https://localhost",

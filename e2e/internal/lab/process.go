@@ -48,18 +48,25 @@ func start(ctx context.Context, dir, program string, args ...string) (*Process, 
 // await polls until the process is ready. If it exits first, or takes too long, the error has its output.
 func (p *Process) await(ctx context.Context, ready func(context.Context) bool) error {
 	err := wait.PollUntilContextTimeout(ctx, poll, patience, true, func(ctx context.Context) (bool, error) {
-		select {
-		case <-p.exited:
+		if p.hasExited() {
 			return false, fmt.Errorf("it exited: %w", p.err)
-		default:
-			return ready(ctx), nil
 		}
+		return ready(ctx), nil
 	})
 	if err != nil {
 		p.Kill()
 		return fmt.Errorf("%s is not ready: %w\n%s", p.command.Path, err, p.Output())
 	}
 	return nil
+}
+
+func (p *Process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 // PID is the process's id.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,8 +14,8 @@ import (
 )
 
 // BuildSluice builds the working tree, so that a test never runs a stale binary.
-func BuildSluice(ctx context.Context, binary string) error {
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "sluice.dev/sluice").CombinedOutput(); err != nil {
+func BuildSluice(ctx context.Context, binary string, flags ...string) error {
+	if output, err := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", binary}, flags, []string{"sluice.dev/sluice"})...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building sluice: %w\n%s", err, output)
 	}
 	return nil
