@@ -121,6 +121,7 @@ func TestReplicasOnAHost(t *testing.T) {
 	launch(0)
 	launch(1)
 	leader := awaitBoth("export KUBECONFIG=")
+	require.NoError(t, h.plane.AwaitSluice(t.Context(), replicas[leader]))
 	lease, err := c.kube.CoordinationV1().Leases("sluice-system").Get(t.Context(), "sluice", metav1.GetOptions{})
 	require.NoError(t, err)
 	require.Contains(t, replicas[leader].Output(), fmt.Sprintf(`"Leading" replica=%q`, *lease.Spec.HolderIdentity))
