@@ -21,6 +21,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/fence"
 	"sluice.dev/sluice/internal/multikueue"
 )
 
@@ -104,6 +105,7 @@ func (c *Courier) serve(ctx context.Context, given *rest.Config, connected func(
 	config.Dial = (&net.Dialer{Timeout: probeTimeout}).DialContext
 	// A member warns of each field that it ignores, for each copy.
 	config.WarningHandlerWithContext = rest.NoWarnings{}
+	config.Wrap(fence.Transport)
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return err
