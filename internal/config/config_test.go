@@ -187,7 +187,6 @@ func TestBadFields(t *testing.T) {
 		{"waitForPodsReady: {timeout: 5}", "waitForPodsReady.timeout: Invalid value: 5: must be a duration"},
 		{"waitForPodsReady: {timeout: {minutes: 5}}", "must be a duration"},
 		{"waitForPodsReady: {timeout: null}", "waitForPodsReady.timeout: Invalid value: null: must be a duration"},
-		{"waitForPodsReady: {}", "waitForPodsReady.timeout: Required value"},
 		{"waitForPodsReady: {timeout: -1s}", `waitForPodsReady.timeout: Invalid value: "-1s": must not be negative`},
 		{"waitForPodsReady: true", "waitForPodsReady: Invalid value: true: must be an object"},
 		{podsReady + "recoveryTimeout: -1s}", "waitForPodsReady.recoveryTimeout: Invalid value"},
@@ -279,7 +278,7 @@ func TestKnowsAllOfKueuesGates(t *testing.T) {
 	for _, match := range regexp.MustCompile(`featuregate.Feature = "(\w+)"`).FindAllStringSubmatch(kueueFile(t, "pkg/features/kube_features.go"), -1) {
 		names[match[1]] = true
 	}
-	assert.ElementsMatch(t, slices.Collect(maps.Keys(names)), gateNames())
+	assert.ElementsMatch(t, slices.Concat(slices.Collect(maps.Keys(names)), slices.Collect(maps.Keys(laterGates())), []string{gateQuotaCheck, gateNoPodsReady}), gateNames())
 }
 
 func TestProfilingFlagsWinOverTheFile(t *testing.T) {

@@ -20,26 +20,23 @@ const (
 	kueueV1beta2 = "config.kueue.x-k8s.io/v1beta2"
 )
 
-// readFile returns a Configuration of any version in Sluice's form.
-func readFile(path string) (*v1alpha1.Configuration, Warnings, error) {
+// readFile returns a file's one object.
+func readFile(path string) (map[string]any, error) {
 	documents, err := yamlfile.Read(path)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if len(documents) != 1 {
-		return nil, nil, fmt.Errorf("%s: it has %d documents, and must have one, of kind %s", path, len(documents), kind)
+		return nil, fmt.Errorf("%s: it has %d documents, and must have one, of kind %s", path, len(documents), kind)
 	}
 	document, ok := documents[0].Content.(map[string]any)
 	if !ok {
-		return nil, nil, fmt.Errorf("%s: it is not an object of kind %s", path, kind)
+		return nil, fmt.Errorf("%s: it is not an object of kind %s", path, kind)
 	}
-	file, errs := decode(document)
-	if len(errs) > 0 {
-		return nil, nil, fileError(path, errs)
-	}
-	return file, unusedIn(document), nil
+	return document, nil
 }
 
+// decode returns a Configuration of any version in Sluice's form.
 func decode(document map[string]any) (*v1alpha1.Configuration, field.ErrorList) {
 	if document["kind"] != kind {
 		return nil, field.ErrorList{notOneOf(field.NewPath("kind"), document["kind"], kind)}

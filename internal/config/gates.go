@@ -12,29 +12,42 @@ import (
 type Gates struct {
 	PartialAdmission   bool
 	VisibilityOnDemand bool
+	// IgnoreTopology is TopologyAwareScheduling=false: no Workload waits for a topology, and no flavor's turns on node fit.
+	IgnoreTopology bool
 }
+
+const gateTopology = "TopologyAwareScheduling"
 
 func (g *Gates) switches() map[string]*bool {
 	return map[string]*bool{"PartialAdmission": &g.PartialAdmission, "VisibilityOnDemand": &g.VisibilityOnDemand}
 }
 
-// set takes valid names.
+// set leaves out the gates that switch a setting, and names that ValidateGates refuses.
 func (g *Gates) set(values map[string]bool, warnings *Warnings) {
 	switches, fixed := g.switches(), fixedGates()
+	maps.Copy(fixed, laterGates())
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if gate := switches[name]; gate != nil {
-			*gate = values[name]
-		} else if values[name] != fixed[name] {
-			warnings.add(fmt.Sprintf("%s=%t", name, values[name]), fmt.Sprintf("Sluice always behaves as if this feature gate were %t", fixed[name]))
+		value, setting := values[name], fmt.Sprintf("%s=%t", name, values[name])
+		switch always, isFixed := fixed[name]; {
+		case switches[name] != nil:
+			*switches[name] = value
+		case name == gateTopology && value:
+			warnings.add(setting, "Sluice does not place pods by topology yet")
+		case name == gateTopology:
+			g.IgnoreTopology = true
+		case isFixed && value != always:
+			warnings.add(setting, fmt.Sprintf("Sluice always behaves as if this feature gate were %t", always))
 		}
 	}
 }
 
 func gateNames() []string {
-	return slices.Concat(slices.Sorted(maps.Keys(new(Gates).switches())), slices.Sorted(maps.Keys(fixedGates())))
+	return slices.Concat(slices.Sorted(maps.Keys(new(Gates).switches())), []string{gateTopology, gateQuotaCheck, gateNoPodsReady},
+		slices.Sorted(maps.Keys(fixedGates())), slices.Sorted(maps.Keys(laterGates())))
 }
 
-func validateGates(values map[string]bool, setting string) (errs field.ErrorList) {
+// ValidateGates refuses the names that no Kueue from v0.17 to v0.19 has. setting is what the errors call them.
+func ValidateGates(values map[string]bool, setting string) (errs field.ErrorList) {
 	known := gateNames()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(known, name) {
@@ -96,7 +109,6 @@ func fixedGates() map[string]bool {
 		"TASReplaceNodeDueToNotReadyOverFixedTime":    false,
 		"TASReplaceNodeOnNodeTaints":                  false,
 		"TASReplaceNodeOnPodTermination":              false,
-		"TopologyAwareScheduling":                     false,
 		"VectorizedResourceRequests":                  false,
 
 		// Nor these parts of MultiKueue.

@@ -21,6 +21,8 @@ import (
 type Settings struct {
 	v1alpha1.Configuration
 	Gates Gates
+	// IgnoreUndeclared admits requests for resources that a ClusterQueue does not list, and charges nothing for them.
+	IgnoreUndeclared bool
 }
 
 // Default is the settings without a file or flags.
@@ -30,6 +32,9 @@ func Default() *Settings { return newSettings(new(v1alpha1.Configuration)) }
 func newSettings(file *v1alpha1.Configuration) *Settings {
 	// Kueue's defaults for these name its own namespace, and leave Pods out.
 	namespace, selector, integrations := file.Namespace, file.ManagedJobsNamespaceSelector, integrationsOf(&file.Configuration)
+	if ready := file.WaitForPodsReady; ready != nil && ready.Timeout.Duration == 0 {
+		ready.Timeout.Duration = podsReadyTimeout
+	}
 	kueueconfig.SetDefaults_Configuration(&file.Configuration)
 	s := &Settings{Gates: Gates{PartialAdmission: true, VisibilityOnDemand: true}}
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
@@ -100,7 +105,16 @@ func (s *Settings) Print(w io.Writer) error {
 	for _, unused := range unusedSettings() {
 		unstructured.RemoveNestedField(document, strings.Split(unused.Setting, ".")...)
 	}
-	document["featureGates"] = s.Gates.switches()
+	gates := s.Gates.switches()
+	if s.Gates.IgnoreTopology {
+		gates[gateTopology] = new(false)
+	}
+	document["featureGates"] = gates
+	if s.IgnoreUndeclared {
+		if err := unstructured.SetNestedField(document, ignoreUndeclared, "resources", "quotaCheckStrategy"); err != nil {
+			return err
+		}
+	}
 	// Kueue's types leave out a switch that is off.
 	metrics := document["metrics"].(map[string]any)
 	metrics["enableClusterQueueResources"] = s.Metrics.EnableClusterQueueResources

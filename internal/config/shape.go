@@ -30,6 +30,7 @@ func checkShape(value any, t reflect.Type, path *field.Path) (errs field.ErrorLi
 	switch {
 	case isObject && t.Kind() == reflect.Struct && !decodesItself(t):
 		fields := fieldsOf(t)
+		maps.Copy(fields, laterFieldsAt(path))
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if fields[name] == nil {
 				errs = append(errs, unknownField(path.Child(name), name, slices.Sorted(maps.Keys(fields))))

@@ -1,9 +1,10 @@
 package config
 
-import (
-	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+// Reasons that a block shares with its later fields.
+const (
+	noCustomLabels  = "Sluice's metrics have no custom labels yet"
+	noDRA           = "Sluice has no dynamic resource allocation yet"
+	onlyKubeconfigs = "Sluice reaches members by kubeconfigs, and runs no program for their credentials"
 )
 
 // unusedSettings is all of Kueue's Configuration that newSettings leaves out, by dotted path.
@@ -18,11 +19,11 @@ func unusedSettings() Warnings {
 		{"internalCertManagement", "Sluice has a certificate authority of its own"},
 		{"leaderElection", "the lock on the data directory is the election, and on etcd the --leader-elect flags set it"},
 		{"metrics.bindAddress", onePort},
-		{"metrics.customLabels", "Sluice's metrics have no custom labels yet"},
-		{"multiKueue.clusterProfile", "Sluice reaches members by kubeconfigs, and runs no program for their credentials"},
+		{"metrics.customLabels", noCustomLabels},
+		{"multiKueue.clusterProfile", onlyKubeconfigs},
 		{"multiKueue.externalFrameworks", "Sluice carries only the kinds that it has an adapter for"},
 		{"queueVisibility", "Kueue has dropped it too; the group visibility.kueue.x-k8s.io lists pending Workloads"},
-		{"resources.deviceClassMappings", "Sluice has no dynamic resource allocation yet"},
+		{"resources.deviceClassMappings", noDRA},
 		{"tls", "Sluice serves TLS 1.2 and later, with Go's default cipher suites"},
 		{"visibilityServer", onePort},
 		{"webhook", "defaults and validation are built into the server"},
@@ -31,23 +32,19 @@ func unusedSettings() Warnings {
 
 // unusedIn names what a well-formed file sets in vain.
 func unusedIn(document map[string]any) (warnings Warnings) {
-	at := func(setting string) any {
-		// The error is for a parent that is null, which sets nothing either.
-		value, _, _ := unstructured.NestedFieldNoCopy(document, strings.Split(setting, ".")...)
-		return value
-	}
 	for _, unused := range unusedSettings() {
-		if at(unused.Setting) != nil {
+		if valueAt(document, unused.Setting) != nil {
 			warnings = append(warnings, unused)
 		}
 	}
+	warnings = append(warnings, unusedLaterIn(document)...)
 	switched := []string{"metrics.localQueueMetrics"}
 	if document["apiVersion"] == kueueV1beta1 {
 		switched = append(switched, "fairSharing", "waitForPodsReady")
 	}
 	warnIfOff := func(setting, key string) {
 		// A lone "enable: false" does what it says.
-		if block, ok := at(setting).(map[string]any); ok && block[key] != true && (block[key] == nil || len(block) > 1) {
+		if block, ok := valueAt(document, setting).(map[string]any); ok && block[key] != true && (block[key] == nil || len(block) > 1) {
 			warnings.add(setting, "the block turns its feature off unless it has "+key+": true")
 		}
 	}

@@ -50,10 +50,7 @@ func validatePodsReady(w *kueueconfig.WaitForPodsReady, path *field.Path) (errs 
 	if w == nil {
 		return nil
 	}
-	if w.Timeout.Duration == 0 {
-		errs = append(errs, field.Required(path.Child("timeout"), "must be a duration above 0, such as 5m"))
-	}
-	errs = append(errs, validateDuration(&w.Timeout, path.Child("timeout"))...)
+	errs = validateDuration(&w.Timeout, path.Child("timeout"))
 	// Its default is the timeout, whose error is enough.
 	if *w.RecoveryTimeout != w.Timeout {
 		errs = append(errs, validateDuration(w.RecoveryTimeout, path.Child("recoveryTimeout"))...)

@@ -197,7 +197,7 @@ func splitByGroup(set *podSet, groups []kueue.ResourceGroup) (byGroup [][]reques
 	byGroup = make([][]request, len(groups))
 	for _, r := range set.requests {
 		switch g := groupOf(r.resource); {
-		case g < 0 && r.units > 0 && set.count > 0:
+		case g < 0 && r.units > 0 && set.count > 0 && !set.ignoresUndeclared:
 			uncovered = append(uncovered, obstacle{kind: notCovered, slot: slot{resource: r.resource}})
 		case g >= 0 && r.resource != corev1.ResourcePods:
 			byGroup[g] = append(byGroup[g], r)

@@ -29,6 +29,8 @@ type podSet struct {
 	// requests is for one pod, sorted by name.
 	requests []request
 	pod      *corev1.PodSpec
+	// ignoresUndeclared lets it have, uncharged, what its queue has no quota for.
+	ignoresUndeclared bool
 }
 
 type request struct {
@@ -44,7 +46,7 @@ func (s *State) demandOf(w *kueue.Workload) *demand {
 	for i := range w.Spec.PodSets {
 		spec := &w.Spec.PodSets[i]
 		count := workload.RemainingPods(w, spec)
-		set := podSet{name: spec.Name, count: count, minCount: count, pod: &spec.Template.Spec}
+		set := podSet{name: spec.Name, count: count, minCount: count, pod: &spec.Template.Spec, ignoresUndeclared: s.settings.IgnoreUndeclared}
 		if s.settings.Gates.PartialAdmission {
 			set.minCount = min(count, ptr.Deref(spec.MinCount, count))
 		}
