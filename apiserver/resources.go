@@ -36,6 +36,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/provisioningconfig"
 	"sluice.dev/sluice/apiserver/internal/registry/resourceflavor"
 	"sluice.dev/sluice/apiserver/internal/registry/resourcequota"
+	"sluice.dev/sluice/apiserver/internal/registry/topology"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
 )
 
@@ -87,6 +88,7 @@ func newResources(
 	add(registry.New(backend, custom("Cohort"), cohort.Rules(settings)))
 	add(registry.New(backend, custom("WorkloadPriorityClass"), registry.Rules[*kueue.WorkloadPriorityClass]{}))
 	add(registry.New(backend, custom("AdmissionCheck"), admissioncheck.Rules()))
+	add(registry.New(backend, custom("Topology"), topology.Rules()))
 	add(registry.New(backend, custom("MultiKueueCluster"), multikueuecluster.Rules()))
 	add(registry.New(backend, custom("MultiKueueConfig"), registry.Rules[*kueue.MultiKueueConfig]{}))
 	add(registry.New(backend, delivery.Shape(), delivery.Rules(authorize)))

@@ -28,6 +28,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/controllers/internal/resourceflavor"
 	"sluice.dev/sluice/controllers/internal/run"
+	"sluice.dev/sluice/controllers/internal/topology"
 	"sluice.dev/sluice/controllers/internal/upstreamautoscaler"
 	"sluice.dev/sluice/controllers/internal/workload"
 	"sluice.dev/sluice/internal/client"
@@ -90,6 +91,7 @@ func table() []controller {
 		{"resourceflavor", resourceflavor.Start, nothing},
 		{"resourcequota", quota.StartNamespaced, nothing},
 		{"run", run.Start, nothing},
+		{"topology", topology.Start, nothing},
 		{"upstreamautoscaler", upstreamautoscaler.Start, aHost},
 		{"workload", workload.Start, nothing},
 		{"workloadpriorityclass", priorityclass.Start, nothing},

@@ -38,6 +38,7 @@ func memberVerbs() map[string]string {
 		"multikueueclusters.kueue.x-k8s.io/status":  nothing,
 		"multikueueconfigs.kueue.x-k8s.io":          nothing,
 		"provisioningrequestconfigs.kueue.x-k8s.io": nothing,
+		"topologies.kueue.x-k8s.io":                 nothing,
 
 		"clusterqueues.visibility.kueue.x-k8s.io":                  nothing,
 		"clusterqueues.visibility.kueue.x-k8s.io/pendingworkloads": nothing,

@@ -166,7 +166,6 @@ func TestFieldsWithoutEffectAreNamed(t *testing.T) {
 	for want, object := range map[string]string{
 		"spec.admissionScope":    manifest("ClusterQueue", "name: a", "admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}"),
 		"spec.fairSharing":       manifest("Cohort", "name: a", "fairSharing: {weight: 2}"),
-		"spec.topologyName":      manifest("ResourceFlavor", "name: a", "topologyName: t, nodeLabels: {a: b}"),
 		"spec.preemptionGates":   manifest("Workload", "name: a", "preemptionGates: [{name: g}]"),
 		"spec.retryDelayMinutes": v1beta1(manifest("AdmissionCheck", "name: a", "controllerName: c, retryDelayMinutes: 5")),
 	} {

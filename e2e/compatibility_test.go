@@ -44,6 +44,7 @@ func kueueFields() []string {
 		kueuev1beta2.MultiKueueConfig{}, kueuev1beta1.MultiKueueConfig{},
 		kueuev1beta2.ProvisioningRequestConfig{}, kueuev1beta1.ProvisioningRequestConfig{},
 		kueuev1beta2.ResourceFlavor{}, kueuev1beta1.ResourceFlavor{},
+		kueuev1beta2.Topology{}, kueuev1beta1.Topology{},
 		kueuev1beta2.Workload{}, kueuev1beta1.Workload{},
 		kueuev1beta2.WorkloadPriorityClass{}, kueuev1beta1.WorkloadPriorityClass{},
 		visibilityv1beta2.PendingWorkloadsSummary{}, visibilityv1beta1.PendingWorkloadsSummary{},

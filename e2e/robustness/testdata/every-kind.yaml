@@ -36,6 +36,7 @@ items:
   metadata: {name: attachment}
   spec: {attacher: disk.example.com, nodeName: node, source: {persistentVolumeName: volume}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: flavor}, spec: {nodeLabels: {zone: a}}}
+- {apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: racks}, spec: {levels: [{nodeLabel: rack}]}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: Cohort, metadata: {name: cohort}, spec: {parentName: root}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: AdmissionCheck, metadata: {name: check}, spec: {controllerName: example.com/check}}
 - {apiVersion: kueue.x-k8s.io/v1beta2, kind: WorkloadPriorityClass, metadata: {name: high}, value: 100}

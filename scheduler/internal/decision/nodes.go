@@ -61,7 +61,8 @@ func (s *State) usesNodeFit(flavor *kueue.ResourceFlavor) bool {
 		return false
 	}
 	value := flavor.Annotations[v1alpha1.NodeFitAnnotation]
-	return value == "true" || value != "false" && s.settings.NodeFit.ByDefault
+	hasTopology := flavor.Spec.TopologyName != nil && !s.settings.Gates.IgnoreTopology
+	return value == "true" || value != "false" && (s.settings.NodeFit.ByDefault || hasTopology)
 }
 
 func (s *State) isNodeFitFlavor(name kueue.ResourceFlavorReference) bool {

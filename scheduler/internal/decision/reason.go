@@ -46,6 +46,7 @@ const (
 	behindNeighbour
 	nodesClaimed
 	pluginFailed
+	needsTopology
 )
 
 // refusal is why one pod set has no flavor. Without a set, it is about the whole Workload.
@@ -78,7 +79,7 @@ const (
 // conditionReason is that of the QuotaReserved condition.
 func (r *reason) conditionReason() string {
 	switch r.cause {
-	case noLocalQueue, localQueueStopped, noClusterQueue, clusterQueueInactive:
+	case noLocalQueue, localQueueStopped, noClusterQueue, clusterQueueInactive, needsTopology:
 		return kueue.WorkloadInadmissible
 	case podsNotReady:
 		return "Waiting"
@@ -101,6 +102,8 @@ func (r *reason) message() string {
 		return "Workload namespace doesn't match ClusterQueue selector"
 	case flawedRequests:
 		return workload.Truncate("resources validation failed: " + r.subject)
+	case needsTopology:
+		return workload.Truncate(fmt.Sprintf("%s, and %s; it can start if it only prefers that", workload.NoTopology, r.subject))
 	case behindHead:
 		return fmt.Sprintf("Waiting behind the first workload of ClusterQueue %s, which cannot be admitted yet", r.subject)
 	case behindNeighbour:

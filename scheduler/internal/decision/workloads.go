@@ -236,7 +236,7 @@ func (s *State) barrier(e *entry) *reason {
 	case !known || !cluster.selector.Matches(labels):
 		return &reason{cause: namespaceNotSelected}
 	}
-	return cmp.Or(pauseOf(e.object), e.setAside)
+	return cmp.Or(s.unmetTopology(e), pauseOf(e.object), e.setAside)
 }
 
 func (s *State) moveTo(e *entry, q *clusterQueue) {

@@ -12,6 +12,7 @@ import (
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Rules checks that a flavor could describe nodes.
@@ -21,8 +22,11 @@ func Rules() registry.Rules[*kueue.ResourceFlavor] {
 			fieldrules.KeepFinalizer(flavor, old, kueue.ResourceInUseFinalizerName)
 		},
 		Validate: validate,
-		Ignored: func(flavor *kueue.ResourceFlavor) []string {
-			return fieldrules.Named(map[string]bool{"spec.topologyName": flavor.Spec.TopologyName != nil})
+		Warn: func(flavor *kueue.ResourceFlavor) []string {
+			if flavor.Spec.TopologyName == nil {
+				return nil
+			}
+			return []string{workload.NoTopology + ": all that spec.topologyName does is to turn on node fit"}
 		},
 	}
 }

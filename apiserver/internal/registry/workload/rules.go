@@ -10,6 +10,7 @@ import (
 
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/fieldrules"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // Rules stamps each Workload with its arrival.
@@ -27,19 +28,14 @@ func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
 		ValidateStatus: func(w, old *kueue.Workload) field.ErrorList {
 			return slices.Concat(validateStatus(w), validateStatusUpdate(w, old), validateReferences(w))
 		},
+		Warn:          func(w *kueue.Workload) []string { return workload.TopologyWarnings(w.Spec.PodSets) },
 		Ignored:       ignored,
 		IgnoredStatus: ignoredStatus,
 	}
 }
 
 func ignored(w *kueue.Workload) []string {
-	spec := &w.Spec
-	return fieldrules.Named(map[string]bool{
-		"spec.preemptionGates": len(spec.PreemptionGates) > 0,
-		"spec.podSets[].topologyRequest": slices.ContainsFunc(spec.PodSets, func(set kueue.PodSet) bool {
-			return set.TopologyRequest != nil
-		}),
-	})
+	return fieldrules.Named(map[string]bool{"spec.preemptionGates": len(w.Spec.PreemptionGates) > 0})
 }
 
 func ignoredStatus(w *kueue.Workload) []string {
