@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/host/registration"
 )
 
@@ -29,6 +31,8 @@ type HostOptions struct {
 	Master string
 	// AdvertiseHost is the name or IP address at which the host reaches Sluice. A pod needs none.
 	AdvertiseHost string
+	// PodSelector is the labels by which Sluice's Service finds its pods, as KEY=VALUE,... Empty is the chart's default.
+	PodSelector string
 	// QPS and Burst limit requests to the host. A negative QPS is no limit.
 	QPS   float32
 	Burst int
@@ -46,6 +50,8 @@ func (o *HostOptions) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.InCluster, "in-cluster", o.InCluster, "In a pod, attach to its cluster.")
 	flags.StringVar(&o.Master, "master", o.Master, "`URL` of the cluster's API server, in place of the kubeconfig's or the pod's.")
 	flags.StringVar(&o.AdvertiseHost, "advertise-host", o.AdvertiseHost, "`HOST` name or IP address at which the cluster's API server reaches Sluice. Needed with --kubeconfig.")
+	flags.StringVar(&o.PodSelector, "pod-selector", o.PodSelector,
+		"Labels by which Sluice's Service finds its pods, as `KEY=VALUE` with commas between. (default "+labels.FormatLabels(host.ServerLabels())+")")
 	flags.Float32Var(&o.QPS, "kube-api-qps", o.QPS, "Requests a second to the cluster; -1 for no limit.")
 	flags.IntVar(&o.Burst, "kube-api-burst", o.Burst, "Requests to the cluster in one burst.")
 	flags.DurationVar(&o.CARotation, "ca-rotation-period", o.CARotation, "Age at which the certificate authority that the cluster trusts is replaced.")
@@ -84,6 +90,9 @@ func (o HostOptions) config() (_ *hostConfig, err error) {
 			return nil, fmt.Errorf("--advertise-host: %w", err)
 		}
 	}
+	if c.address.PodSelector, err = o.podSelector(); err != nil {
+		return nil, fmt.Errorf("--pod-selector: %w", err)
+	}
 	switch {
 	case o.QPS == 0:
 		return nil, errors.New("--kube-api-qps: 0 would allow no request; write -1 for no limit")
@@ -94,6 +103,16 @@ func (o HostOptions) config() (_ *hostConfig, err error) {
 	}
 	c.given.QPS, c.given.Burst = o.QPS, o.Burst
 	return c, nil
+}
+
+func (o HostOptions) podSelector() (map[string]string, error) {
+	switch {
+	case o.PodSelector == "":
+		return host.ServerLabels(), nil
+	case o.AdvertiseHost != "":
+		return nil, errors.New("it has no effect with --advertise-host")
+	}
+	return labels.ConvertSelectorToLabelsMap(o.PodSelector)
 }
 
 // podConfig is nil outside a pod, and in one that has no ServiceAccount token.
@@ -119,6 +138,7 @@ func (o HostOptions) refuseUnused() error {
 	}{
 		{"--master", o.Master != ""},
 		{"--advertise-host", o.AdvertiseHost != ""},
+		{"--pod-selector", o.PodSelector != ""},
 		// An Options that was not made by NewOptions has zeros.
 		{"--kube-api-qps", o.QPS != 0 && o.QPS != defaults.QPS},
 		{"--kube-api-burst", o.Burst != 0 && o.Burst != defaults.Burst},

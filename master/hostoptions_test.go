@@ -31,6 +31,8 @@ current-context: c`), 0o600))
 		"--kubeconfig=FILE --advertise-host=box --kube-api-qps=0":                 "write -1 for no limit",
 		"--kubeconfig=FILE --advertise-host=box --kube-api-burst=0":               "--kube-api-burst: 0 is not positive",
 		"--kubeconfig=FILE --advertise-host=box --ca-rotation-period=1s":          "--ca-rotation-period: 1s is less than",
+		"--kubeconfig=FILE --advertise-host=box --pod-selector=a=b":               "--pod-selector: it has no effect with --advertise-host",
+		"--pod-selector=a=b":                            "--pod-selector has no effect",
 		"--kubeconfig=FILE":                             "needs --advertise-host",
 		"--kubeconfig=FILE.absent --advertise-host=box": "no such file",
 		"--advertise-host=box":                          "--advertise-host has no effect",

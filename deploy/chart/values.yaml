@@ -6,6 +6,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Gives the Deployment, its pods, the ConfigMap and the metrics Service the names and labels that Kueue's have.
+kueueNames: false
+
 # More than one needs etcd.servers.
 replicas: 1
 
@@ -32,6 +35,9 @@ persistence:
 config: {}
 # Or a whole Configuration, such as Kueue's: --set-file configFile=FILE.
 configFile: ""
+managerConfig:
+  # The same as configFile, under the name that Kueue's chart gives it.
+  controllerManagerConfigYaml: ""
 # More flags for `sluice serve`, such as -v=2.
 extraArgs: []
 
@@ -58,7 +64,12 @@ clusterAutoscaler:
   # Without them, make the ServiceAccount sluice-cluster-autoscaler yourself.
   upstreamRBAC: false
 
+# A ServiceMonitor for the Prometheus Operator, as in Kueue's chart.
+enablePrometheus: false
+
 metrics:
+  # With enablePrometheus, the ServiceAccount prometheus-k8s of this namespace may find Sluice's pods.
+  prometheusNamespace: monitoring
   podMonitor:
     # A PodMonitor for the Prometheus Operator, and a token that may read /metrics and nothing else.
     enabled: false

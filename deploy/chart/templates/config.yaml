@@ -1,10 +1,10 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: sluice-config
+  name: {{ include "sluice.configMapName" . }}
   namespace: {{ quote .Release.Namespace }}
   labels:
-    {{- include "sluice.labels" . | nindent 4 }}
+    {{- include (ternary "sluice.kueueLabels" "sluice.labels" .Values.kueueNames) . | nindent 4 }}
 data:
-  config.yaml: |
+  {{ include "sluice.configKey" . }}: |
     {{- include "sluice.config" . | nindent 4 }}

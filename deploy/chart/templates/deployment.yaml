@@ -6,7 +6,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: sluice
+  name: {{ include "sluice.deploymentName" . }}
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "sluice.serverLabels" . | nindent 4 }}
@@ -24,7 +24,7 @@ spec:
   {{- end }}
   selector:
     matchLabels:
-      {{- include "sluice.serverLabels" . | nindent 6 }}
+      {{- include "sluice.selectorLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
@@ -43,15 +43,18 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         labelSelector:
           matchLabels:
-            {{- include "sluice.serverLabels" . | nindent 12 }}
+            {{- include "sluice.selectorLabels" . | nindent 12 }}
       {{- end }}
       containers:
-      - name: sluice
+      - name: {{ ternary "manager" "sluice" .Values.kueueNames }}
         {{- include "sluice.container" . | nindent 8 }}
         args:
         - serve
         - --data-dir=/var/lib/sluice/data
-        - --config=/etc/sluice/config.yaml
+        - --config=/etc/sluice/{{ include "sluice.configKey" . }}
+        {{- if .Values.kueueNames }}
+        - --pod-selector=sluice.dev/component=server
+        {{- end }}
         {{- if $etcd.servers }}
         - {{ join "," $etcd.servers | printf "--etcd-servers=%s" | quote }}
         - --advertise-address=$(POD_IP)
@@ -132,4 +135,4 @@ spec:
         persistentVolumeClaim: {claimName: sluice-data}
         {{- end }}
       - name: config
-        configMap: {name: sluice-config}
+        configMap: {name: {{ include "sluice.configMapName" . }}}

@@ -12,5 +12,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "sluice.serverLabels" . | nindent 6 }}
+      {{- include "sluice.selectorLabels" . | nindent 6 }}
 {{- end }}

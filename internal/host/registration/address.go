@@ -23,6 +23,8 @@ const portName = "https"
 type Address struct {
 	Name string
 	IP   netip.Addr
+	// PodSelector finds that pod.
+	PodSelector map[string]string
 }
 
 // ParseAddress takes a host name or an IP address.
@@ -77,7 +79,7 @@ func (c Config) service() []client.Object {
 		return []client.Object{service, slice}
 	default:
 		// A lone pod turns ready once the host reaches it, so reaching it must not wait for that.
-		service.Spec.Selector, service.Spec.PublishNotReadyAddresses = host.ServerLabels(), c.Shared == nil
+		service.Spec.Selector, service.Spec.PublishNotReadyAddresses = c.Address.PodSelector, c.Shared == nil
 	}
 	return []client.Object{service}
 }
