@@ -99,7 +99,7 @@ func (h *Host) identify(ctx context.Context) (err error) {
 	if h.Version, err = VersionOf(ctx, h.Config); err != nil {
 		return err
 	}
-	if oldest := version.MajorMinor(1, 30); h.Version.LessThan(oldest) {
+	if oldest := OldestVersion(); h.Version.LessThan(oldest) {
 		return fmt.Errorf("the host runs Kubernetes %s, and Sluice needs %s or later", h.Version, oldest)
 	}
 	review, err := h.Client.AuthenticationV1().SelfSubjectReviews().Create(ctx, new(authenticationv1.SelfSubjectReview), metav1.CreateOptions{})

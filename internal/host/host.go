@@ -52,6 +52,9 @@ type Host struct {
 	autoscaler v1alpha1.AutoscalerMode
 }
 
+// OldestVersion is the first Kubernetes that Sluice attaches to.
+func OldestVersion() *version.Version { return version.MajorMinor(1, 30) }
+
 // Labels are on all that Sluice puts on the host for itself.
 func Labels() map[string]string { return map[string]string{"app.kubernetes.io/name": Name} }
 

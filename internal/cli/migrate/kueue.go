@@ -17,6 +17,7 @@ import (
 	visibility "sigs.k8s.io/kueue/apis/visibility/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/cli/migrate/check"
 )
 
 // managerLabels are on Kueue's Deployment, from its manifests or from its chart.
@@ -27,22 +28,19 @@ type installation struct {
 	deployments           []appsv1.Deployment
 	webhooks, apiServices []admin.Ref
 	crds                  []*unstructured.Unstructured
+	// configurations are the ConfigMaps that it is started with, of which the last counts.
+	configurations []admin.Ref
 }
 
 func findKueue(ctx context.Context, cluster *admin.Cluster) (found installation, err error) {
 	if found.crds, err = cluster.KueueCRDs(ctx); err != nil {
 		return found, err
 	}
-	for _, crd := range found.crds {
-		if version := kindOf(crd).Version; slices.Contains(servedKinds(), kindOf(crd).Kind) && version != kueue.GroupVersion.Version {
-			return found, fmt.Errorf("%s stores %s, not %s; upgrade Kueue to v0.17 first", admin.RefTo(crd), version, kueue.GroupVersion.Version)
-		}
-	}
 	deployments, err := cluster.Typed.AppsV1().Deployments(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: managerLabels})
 	if err != nil {
 		return found, fmt.Errorf("looking for Kueue's Deployment: %w", err)
 	}
-	found.deployments = deployments.Items
+	found.addDeployments(deployments.Items)
 	for _, kind := range []schema.GroupVersionKind{admin.ValidatingWebhooks, admin.MutatingWebhooks} {
 		configurations, err := cluster.List(ctx, kind, hasKueuesWebhooks)
 		if err != nil {
@@ -63,6 +61,36 @@ func findKueue(ctx context.Context, cluster *admin.Cluster) (found installation,
 		}
 	}
 	return found, err
+}
+
+// addDeployments leaves out a Sluice that has taken Kueue's names, but not its Configuration: Kueue's may be gone by then.
+func (i *installation) addDeployments(labelled []appsv1.Deployment) {
+	for _, deployment := range labelled {
+		isKueue := !check.IsSluices(deployment.Labels)
+		if isKueue {
+			i.deployments = append(i.deployments, deployment)
+		}
+		for _, volume := range deployment.Spec.Template.Spec.Volumes {
+			if volume.ConfigMap == nil {
+				continue
+			}
+			ref := admin.Ref{Kind: admin.ConfigMap, Namespace: deployment.Namespace, Name: volume.ConfigMap.Name}
+			if isKueue && volume.Name == "manager-config" {
+				i.configurations = append(i.configurations, ref)
+			} else if !isKueue && volume.Name == "config" {
+				i.configurations = slices.Insert(i.configurations, 0, ref)
+			}
+		}
+	}
+}
+
+func (i installation) checkVersion() error {
+	for _, crd := range i.crds {
+		if version := kindOf(crd).Version; slices.Contains(servedKinds(), kindOf(crd).Kind) && version != kueue.GroupVersion.Version {
+			return fmt.Errorf("%s stores %s, not %s; upgrade Kueue to v0.17 first", admin.RefTo(crd), version, kueue.GroupVersion.Version)
+		}
+	}
+	return nil
 }
 
 // hasKueuesWebhooks goes by the webhooks, since the name of their configuration depends on how Kueue was installed.
@@ -234,16 +262,4 @@ func (m *migration) orphan(ctx context.Context, object *unstructured.Unstructure
 		return nil
 	}
 	return admin.Failure("deleting", ref, m.For(ref).Delete(ctx, ref.Name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
-}
-
-// configurations are the ConfigMaps that Kueue is started with.
-func (i installation) configurations() (refs []admin.Ref) {
-	for _, deployment := range i.deployments {
-		for _, volume := range deployment.Spec.Template.Spec.Volumes {
-			if volume.ConfigMap != nil && volume.Name == "manager-config" {
-				refs = append(refs, admin.Ref{Kind: admin.ConfigMap, Namespace: deployment.Namespace, Name: volume.ConfigMap.Name})
-			}
-		}
-	}
-	return refs
 }

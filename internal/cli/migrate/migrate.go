@@ -8,9 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
-	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"sluice.dev/sluice/internal/cli/admin"
@@ -18,29 +16,6 @@ import (
 
 // fieldManager marks the command's writes, which the guard lets through.
 const fieldManager = "sluice-migrate"
-
-// NewCommand returns `sluice migrate`.
-func NewCommand() *cobra.Command {
-	var file string
-	command := &cobra.Command{
-		Use:   "migrate",
-		Short: "Take a cluster from Kueue to Sluice, without stopping running work",
-		Long: "Stop Kueue, save its objects to a file, remove its webhooks and CRDs, and bring the objects back under Sluice.\n" +
-			"It lists what it will do and asks first, and tells you when to start Sluice. After an interruption, run it again.",
-		Example: "  sluice migrate\n" +
-			"  sluice migrate --context staging --file staging.yaml --yes",
-		Args: cobra.NoArgs,
-	}
-	command.Flags().StringVarP(&file, "file", "f", "kueue-objects.yaml", "`FILE` to save Kueue's objects in, and to go on from after an interruption.")
-	admin.Bind(command, func(ctx context.Context, cluster *admin.Cluster, console *admin.Console) error {
-		path, err := filepath.Abs(file)
-		if err != nil {
-			return fmt.Errorf("--file: %w", err)
-		}
-		return (&migration{Cluster: cluster, Console: console, file: path}).run(ctx)
-	})
-	return command
-}
 
 type migration struct {
 	*admin.Cluster
@@ -89,7 +64,7 @@ func (m *migration) survey(ctx context.Context) error {
 		return pauseErr
 	}
 	m.kueue, kueueErr = findKueue(ctx, m.Cluster)
-	return errors.Join(kueueErr, m.checkNoOtherMigration(ctx))
+	return errors.Join(kueueErr, m.kueue.checkVersion(), m.checkNoOtherMigration(ctx))
 }
 
 // announce lists what is left to do.

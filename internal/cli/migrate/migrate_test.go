@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -27,18 +28,40 @@ func parse(t *testing.T, texts ...string) (objects []*unstructured.Unstructured)
 }
 
 func TestObstacles(t *testing.T) {
-	assert.Equal(t, []string{
-		"Topology racks: Sluice does not serve this kind",
-		"Workload a/ray: Sluice has no adapter for its owner, RayJob.ray.io train",
-		"Workload a/volcano: Sluice has no adapter for its owner, Job.batch.volcano.sh train",
-	}, obstacles(parse(t,
+	const (
+		ofJob  = `ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train}]`
+		placed = `admission: {clusterQueue: q, podSetAssignments: [{name: main, topologyAssignment: {levels: [rack]}}]}`
+	)
+	var found []string
+	for _, o := range obstacles(parse(t,
+		`{kind: Reservation, metadata: {name: tomorrow}}`,
 		`{kind: Topology, metadata: {name: racks}}`,
 		`{kind: LocalQueue, metadata: {namespace: a, name: q, ownerReferences: [{apiVersion: example.com/v1, kind: Team, name: a}]}}`,
 		`{kind: Workload, metadata: {namespace: a, name: plain}}`,
-		`{kind: Workload, metadata: {namespace: a, name: job, ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train}]}}`,
-		`{kind: Workload, metadata: {namespace: a, name: ray, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: train}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: job, `+ofJob+`}}`,
 		`{kind: Workload, metadata: {namespace: a, name: volcano, ownerReferences: [{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, name: train}]}}`,
-	)))
+		`{kind: Workload, metadata: {namespace: a, name: placed, `+ofJob+`}, status: {`+placed+`}}`,
+		`{kind: Workload, metadata: {namespace: a, name: done, `+ofJob+`}, status: {`+placed+`, conditions: [{type: Finished, status: "True"}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: pod, ownerReferences: [{apiVersion: v1, kind: Pod, name: p}]}, status: {`+placed+`}}`,
+	)) {
+		found = append(found, o.String())
+	}
+	assert.Equal(t, []string{
+		"Reservation tomorrow: Sluice does not serve this kind",
+		"Workload a/volcano: Sluice has no adapter for its owner, a Job.batch.volcano.sh",
+		"Workload a/placed: Kueue has placed it by topology, and a pod that it made later would wait for Kueue for ever",
+	}, found)
+}
+
+func TestSluiceUnderKueuesNamesIsNotStopped(t *testing.T) {
+	var labelled []appsv1.Deployment
+	require.NoError(t, yaml.Unmarshal([]byte(`
+- {metadata: {namespace: old}, spec: {template: {spec: {volumes: [{name: cert}, {name: manager-config, configMap: {name: c}}]}}}}
+- {metadata: {namespace: new, labels: {app.kubernetes.io/part-of: sluice}}, spec: {template: {spec: {volumes: [{name: config, configMap: {name: c}}]}}}}`), &labelled))
+	var found installation
+	found.addDeployments(labelled)
+	assert.Equal(t, labelled[:1], found.deployments)
+	assert.Equal(t, []admin.Ref{{Kind: admin.ConfigMap, Namespace: "new", Name: "c"}, {Kind: admin.ConfigMap, Namespace: "old", Name: "c"}}, found.configurations)
 }
 
 func TestKeepOrderGoesBySecondThenByUID(t *testing.T) {

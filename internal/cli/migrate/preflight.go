@@ -12,10 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/admin"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/frameworks"
+	"sluice.dev/sluice/internal/workload"
 )
 
 const workloadKind = "Workload"
@@ -23,7 +25,7 @@ const workloadKind = "Workload"
 // servedKinds are those that Sluice serves, each after the kinds that it refers to.
 func servedKinds() []string {
 	return []string{
-		"ResourceFlavor", "MultiKueueCluster", "MultiKueueConfig", "ProvisioningRequestConfig",
+		"Topology", "ResourceFlavor", "MultiKueueCluster", "MultiKueueConfig", "ProvisioningRequestConfig",
 		"AdmissionCheck", "WorkloadPriorityClass", "Cohort", "ClusterQueue", "LocalQueue", workloadKind,
 	}
 }
@@ -64,21 +66,38 @@ func (m *migration) administrator(ctx context.Context) (string, error) {
 	return self.Status.UserInfo.Username, nil
 }
 
-// collect reads all of Kueue's objects, and fails unless Sluice can take every one.
-func (m *migration) collect(ctx context.Context) (all []*unstructured.Unstructured, err error) {
+// obstacle is an object that the migration cannot take along.
+type obstacle struct {
+	ref         admin.Ref
+	why, remedy string
+}
+
+func (o obstacle) String() string { return fmt.Sprintf("%s: %s", o.ref, o.why) }
+
+func (m *migration) readObjects(ctx context.Context) (all []*unstructured.Unstructured, _ []obstacle, _ error) {
 	for _, crd := range m.kueue.crds {
 		objects, err := m.objectsOf(ctx, crd)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		all = append(all, objects...)
 	}
 	marked, err := m.alreadyMarked(ctx)
+	return all, append(obstacles(all), marked...), err
+}
+
+// collect reads all of Kueue's objects, and fails unless Sluice can take every one.
+func (m *migration) collect(ctx context.Context) ([]*unstructured.Unstructured, error) {
+	all, found, err := m.readObjects(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if found := append(obstacles(all), marked...); len(found) > 0 {
-		return nil, errors.New(admin.Indent("these cannot be migrated; let them finish or delete them first:", found))
+	if len(found) > 0 {
+		var lines []string
+		for _, o := range found {
+			lines = append(lines, o.String())
+		}
+		return nil, errors.New(admin.Indent("these cannot be migrated; let them finish or delete them first, or see sluice migrate --check:", lines))
 	}
 	slices.SortStableFunc(all, func(a, b *unstructured.Unstructured) int {
 		return slices.Index(servedKinds(), a.GetKind()) - slices.Index(servedKinds(), b.GetKind())
@@ -88,7 +107,7 @@ func (m *migration) collect(ctx context.Context) (all []*unstructured.Unstructur
 
 // alreadyMarked lists the unfinished work that has a record of admission. Sluice would believe it, and under Kueue
 // anybody can write one.
-func (m *migration) alreadyMarked(ctx context.Context) (found []string, _ error) {
+func (m *migration) alreadyMarked(ctx context.Context) (found []obstacle, _ error) {
 	for _, adapter := range frameworks.Enabled(m.scope.Integrations.Frameworks) {
 		queuer, queues := adapter.(jobs.Queuer)
 		if !queues {
@@ -104,28 +123,45 @@ func (m *migration) alreadyMarked(ctx context.Context) (found []string, _ error)
 				return nil, fmt.Errorf("reading %s: %w", admin.RefTo(object), err)
 			}
 			if queuer.Job([]jobs.Object{typed}, nil).State().Outcome == nil {
-				found = append(found, fmt.Sprintf("%s: Sluice would take it for admitted, unless you remove its annotation %s", admin.RefTo(object), jobs.RecordAnnotation))
+				found = append(found, obstacle{admin.RefTo(object), "Sluice would take it for admitted, unless you remove its annotation " + jobs.RecordAnnotation, "Remove that"})
 			}
 		}
 	}
 	return found, nil
 }
 
-func obstacles(objects []*unstructured.Unstructured) (found []string) {
+func obstacles(objects []*unstructured.Unstructured) (found []obstacle) {
 	for _, object := range objects {
 		if !slices.Contains(servedKinds(), object.GetKind()) {
-			found = append(found, fmt.Sprintf("%s: Sluice does not serve this kind", admin.RefTo(object)))
+			found = append(found, obstacle{admin.RefTo(object), "Sluice does not serve this kind", "Delete it"})
 		}
 		if object.GetKind() != workloadKind {
 			continue
 		}
 		for _, owner := range object.GetOwnerReferences() {
 			if kind := ownerKind(owner); !frameworks.HasAdapter(kind) {
-				found = append(found, fmt.Sprintf("%s: Sluice has no adapter for its owner, %s %s", admin.RefTo(object), kind, owner.Name))
+				found = append(found, obstacle{admin.RefTo(object), fmt.Sprintf("Sluice has no adapter for its owner, a %s", kind),
+					"Name the kind under integrations.externalFrameworks if a controller of its own makes its Workloads. Otherwise let it finish, and delete it"})
 			}
+		}
+		if gatesNewPods(object) {
+			found = append(found, obstacle{admin.RefTo(object), "Kueue has placed it by topology, and a pod that it made later would wait for Kueue for ever",
+				"Set stopPolicy: Hold on its ClusterQueue, and let it finish"})
 		}
 	}
 	return found
+}
+
+// gatesNewPods reports whether Kueue has put the gate of its topology-aware scheduling into the template of a Workload's owner.
+// Sluice lifts that gate only from the Pods that it queues itself.
+func gatesNewPods(object *unstructured.Unstructured) bool {
+	w := new(kueue.Workload)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, w) != nil || !workload.HoldsQuota(w) {
+		return false
+	}
+	isPod := func(owner metav1.OwnerReference) bool { return owner.APIVersion == "v1" && owner.Kind == "Pod" }
+	return len(w.OwnerReferences) > 0 && !slices.ContainsFunc(w.OwnerReferences, isPod) &&
+		slices.ContainsFunc(w.Status.Admission.PodSetAssignments, func(set kueue.PodSetAssignment) bool { return set.TopologyAssignment != nil })
 }
 
 func ownerKind(owner metav1.OwnerReference) schema.GroupKind {

@@ -18,6 +18,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/cli/migrate/check"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/workload"
 )
@@ -32,7 +33,7 @@ func (m *migration) awaitSluice(ctx context.Context) error {
 	})
 	if source := m.scope.source; source != nil {
 		m.Say("Kueue's Configuration is printed by:\n  kubectl get configmap %s -n %s -o 'jsonpath={.data.%s}'",
-			source.Name, source.Namespace, strings.ReplaceAll(configurationKey, ".", `\.`))
+			source.Name, source.Namespace, strings.ReplaceAll(check.ConfigurationKey, ".", `\.`))
 	}
 	return m.Await(ctx, "Sluice to answer", m.sluiceAnswers)
 }

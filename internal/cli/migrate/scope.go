@@ -11,11 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/cli/migrate/check"
 	"sluice.dev/sluice/internal/config"
 )
-
-// configurationKey is the file in Kueue's ConfigMap.
-const configurationKey = "controller_manager_config.yaml"
 
 // scope is the part of Kueue's Configuration that says what it queues. Both of its versions have these fields.
 type scope struct {
@@ -31,7 +29,7 @@ type scope struct {
 
 // readScope finds the Configuration by Kueue's Deployment, which the migration leaves in place.
 func (m *migration) readScope(ctx context.Context) (s scope, _ error) {
-	for _, ref := range m.kueue.configurations() {
+	for _, ref := range m.kueue.configurations {
 		configMap, err := m.Find(ctx, ref)
 		if err != nil {
 			return s, err
@@ -39,7 +37,7 @@ func (m *migration) readScope(ctx context.Context) (s scope, _ error) {
 		if configMap == nil {
 			continue
 		}
-		if err := yaml.Unmarshal([]byte(admin.Text(configMap, "data", configurationKey)), &s); err != nil {
+		if err := yaml.Unmarshal([]byte(admin.Text(configMap, "data", check.ConfigurationKey)), &s); err != nil {
 			return s, fmt.Errorf("reading Kueue's Configuration in %s: %w", ref, err)
 		}
 		s.source = &ref
