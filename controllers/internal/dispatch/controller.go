@@ -138,7 +138,7 @@ func (c *controller) member(name string) (m member) {
 		m.known, ready = true, meta.IsStatusConditionTrue(pulling.Status.Conditions, v1alpha1.MemberReady)
 	} else if client.Get[*kueue.MultiKueueCluster](c.Cache, "", name) != nil {
 		connection := c.Members.Get(name)
-		m.known, m.untried, ready = true, !connection.Tried, connection.Config != nil
+		m.known, m.pushed, m.untried, ready = true, true, !connection.Tried, connection.Config != nil
 	}
 	if _, wasDown := c.downSince[name]; ready {
 		delete(c.downSince, name)

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,7 +18,6 @@ import (
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
-	"sluice.dev/sluice/internal/limits"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/workload"
 )
@@ -32,8 +31,7 @@ func (r *round) deliver(shares []v1alpha1.Share) {
 		})
 	})
 	for _, share := range shares {
-		if d := deliveryOf(share, r.kept); d != nil {
-			r.refresh(d)
+		if deliveryOf(share, r.kept) != nil {
 			continue
 		}
 		copied := r.copyFor(share)
@@ -42,7 +40,7 @@ func (r *round) deliver(shares []v1alpha1.Share) {
 			continue
 		}
 		d := &delivery{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.DeliverySpec{
-			Copy: copied, Action: v1alpha1.DeliveryReserve, ActionTime: metav1.NewTime(r.now), Workload: encode(r.workloadFor(copied)),
+			Copy: copied, Action: v1alpha1.DeliveryReserve, ActionTime: metav1.NewTime(r.now), Workload: r.manifestFor(copied),
 		}}
 		if r.owner.Adapter != nil {
 			// The kind is enough for a member to say that it could not run the job.
@@ -53,15 +51,19 @@ func (r *round) deliver(shares []v1alpha1.Share) {
 	}
 }
 
-// refresh carries an edit of the Workload over, such as a new priority.
+// refresh carries an edit of the Workload over, such as a new priority. It also claims a copy that was found.
 func (r *round) refresh(d *delivery) {
-	if d.Spec.Workload == nil {
-		return
+	if wanted := r.manifestFor(d.Spec.Copy); d.Spec.Workload == nil || !bytes.Equal(wanted.Raw, d.Spec.Workload.Raw) {
+		r.edit(d).Spec.Workload = wanted
 	}
-	wanted, sent := r.workloadFor(d.Spec.Copy), new(kueue.Workload)
-	if limits.Unmarshal(d.Spec.Workload.Raw, sent) != nil || !equality.Semantic.DeepEqual(&wanted.Spec, &sent.Spec) {
-		r.edit(d).Spec.Workload = encode(wanted)
+}
+
+// manifestFor encodes the Workload once for all the members that get the same.
+func (r *round) manifestFor(copied v1alpha1.DeliveredCopy) *runtime.RawExtension {
+	if copied.Cluster = ""; r.manifests[copied] == nil {
+		r.manifests[copied] = encode(r.workloadFor(copied))
 	}
+	return r.manifests[copied]
 }
 
 func (r *round) start(d *delivery, share v1alpha1.Share) {

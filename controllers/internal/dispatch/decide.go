@@ -6,7 +6,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -43,6 +45,8 @@ type facts struct {
 type member struct {
 	// known is false if nothing says how to reach it.
 	known bool
+	// pushed is set if the manager connects to it.
+	pushed bool
 	// untried is set while the first attempt to reach it lasts.
 	untried bool
 	// downSince is zero if it is ready.
@@ -71,7 +75,8 @@ type round struct {
 	// kept are the Workload's Deliveries that are not being withdrawn, as the plan leaves them.
 	kept []*delivery
 	// draining are being withdrawn, and may still run. Nothing starts while there are any.
-	draining []*delivery
+	draining  []*delivery
+	manifests map[v1alpha1.DeliveredCopy]*runtime.RawExtension
 }
 
 // decide returns what to do next for one Workload and its copies.
@@ -80,7 +85,7 @@ type round struct {
 // after each earlier copy that ran is gone or lost. What keeps work from being stopped in error: a copy that has
 // started is only withdrawn for something that is recorded, never for something that is missing.
 func decide(f facts) plan {
-	r := &round{facts: f}
+	r := &round{facts: f, manifests: map[v1alpha1.DeliveredCopy]*runtime.RawExtension{}}
 	ending := r.ending()
 	r.sort(ending != nil)
 	switch {
@@ -110,9 +115,23 @@ func (f facts) uid() types.UID {
 }
 
 // owns reports whether a Delivery is of this Workload, and not of an earlier one of its name.
+// Kueue's copies have no UID. A name alone is not believed of an agent, which could thereby end another cluster's work.
 func (f facts) owns(d *delivery) bool {
 	copied := d.Spec.Copy
-	return f.w != nil && (copied.UID == f.uid() || copied.UID == "" && f.w.Status.ClusterName != nil && *f.w.Status.ClusterName == copied.Cluster)
+	return f.w != nil && (copied.UID == f.uid() || copied.UID == "" && f.member(copied.Cluster).pushed)
+}
+
+// runOf is the number of evictions after which a copy was made. Kueue's do not say, and are current where it sent them.
+func (f facts) runOf(d *delivery) int32 {
+	if d.Spec.Copy.UID == "" && ptr.Deref(f.w.Status.ClusterName, "") == d.Spec.Copy.Cluster {
+		return multikueue.Evictions(f.w)
+	}
+	return d.Spec.Copy.Evictions
+}
+
+// isUnclaimed reports a copy that was found running, and has not been matched with a Workload since.
+func isUnclaimed(d *delivery) bool {
+	return d.Spec.Action == v1alpha1.DeliveryObserve && d.Spec.Workload == nil
 }
 
 func isWithdrawn(d *delivery) bool { return d.Spec.Action == v1alpha1.DeliveryWithdraw }
@@ -139,8 +158,9 @@ func (r *round) sort(ending bool) {
 			r.seeOff(d)
 		case r.owns(d) && (ending || !r.isLeftover(d, run)):
 			r.kept = append(r.kept, d)
-		case r.owns(d) || d.Spec.Action != v1alpha1.DeliveryObserve:
-			// The manager made this Delivery, after its Workload. So that is not lost, but deleted.
+			r.refresh(d)
+		case r.owns(d) || !isUnclaimed(d):
+			// The manager wrote this Delivery while it had the Workload. So that is not lost, but deleted.
 			r.withdraw(d)
 		case d.Status.Phase == v1alpha1.DeliveryFinished || d.Status.Phase == v1alpha1.DeliveryStopped:
 			r.withdraw(d)
@@ -150,7 +170,7 @@ func (r *round) sort(ending bool) {
 
 func (f facts) isLeftover(d *delivery, run int32) bool {
 	switch {
-	case f.isOver() || d.Spec.Copy.Evictions < run:
+	case f.isOver() || f.runOf(d) < run:
 		return true
 	case f.w.Status.Admission != nil:
 		return workload.Is(f.w, kueue.WorkloadEvicted)

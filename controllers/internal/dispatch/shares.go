@@ -27,6 +27,9 @@ func (f facts) isSpread() bool {
 // isShare reports whether a copy is one of several that all run.
 func isShare(d *delivery) bool { return d.Spec.Copy.Share.Divided || d.Spec.Copy.Share.Total > 0 }
 
+// isEmpty reports a share without pods, which is delivered and otherwise does not count.
+func isEmpty(d *delivery) bool { return isShare(d) && d.Spec.Copy.Share.Parts == 0 }
+
 // coverAll reports whether some shares are all of the work.
 func coverAll(shares []*delivery) bool {
 	var parts, total int32

@@ -191,9 +191,9 @@ func (f facts) ending() *v1alpha1.DeliveryStatus {
 	}
 	var succeeded []*delivery
 	for _, d := range f.deliveries {
-		switch isEarlier := d.Spec.Copy.Evictions < multikueue.Evictions(f.w) && d.Spec.Action != v1alpha1.DeliveryRun; {
+		switch isEarlier := f.runOf(d) < multikueue.Evictions(f.w) && d.Spec.Action != v1alpha1.DeliveryRun; {
 		case !f.owns(d) || isWithdrawn(d) || isEarlier || d.Status.Phase != v1alpha1.DeliveryFinished:
-		case isShare(d) && d.Spec.Copy.Share.Parts == 0:
+		case isEmpty(d):
 		case !isShare(d) || d.Status.Reason != kueue.WorkloadFinishedReasonSucceeded:
 			return &d.Status
 		default:
@@ -225,9 +225,7 @@ func (r *round) followJob(ending *v1alpha1.DeliveryStatus) {
 		reporting = slices.Concat(r.draining, r.kept)
 	}
 	for _, d := range reporting {
-		if copied := r.owner.Adapter.New(); d.Spec.Copy.UID != "" && !r.owns(d) || d.Status.Job == nil || limits.Unmarshal(d.Status.Job.Raw, copied) != nil {
-			continue
-		} else if !isShare(d) || d.Spec.Copy.Share.Parts > 0 {
+		if copied := r.owner.Adapter.New(); r.owns(d) && !isEmpty(d) && d.Status.Job != nil && limits.Unmarshal(d.Status.Job.Raw, copied) == nil {
 			progress.Copies, progress.Duplicated = append(progress.Copies, copied), !d.Spec.Copy.Share.Divided
 		}
 	}
@@ -245,7 +243,7 @@ func (r *round) followPods() {
 		return
 	}
 	isRunning := func(d *delivery) bool {
-		return d.Status.Phase == v1alpha1.DeliveryRunning && (!isShare(d) || d.Spec.Copy.Share.Parts > 0)
+		return d.Status.Phase == v1alpha1.DeliveryRunning && !isEmpty(d)
 	}
 	running := slices.DeleteFunc(slices.Clone(r.kept), func(d *delivery) bool { return !isRunning(d) })
 	ready := len(running) > 0 && !slices.ContainsFunc(running, func(d *delivery) bool { return !d.Status.PodsReady })

@@ -125,7 +125,7 @@ func (r *round) stay(cluster string) {
 	}
 	r.keepOnly(isChosen)
 	switch {
-	case len(r.kept) > 0 && r.retryIfBroken(r.kept[0]), !r.member(cluster).isReady() && len(r.kept) > 0:
+	case len(r.kept) > 0 && r.retryIfBroken(r.kept[0]):
 	case len(r.kept) == 0 && r.isLost(cluster):
 		r.retry(lostMessage, false)
 	case !r.member(cluster).isReady():
@@ -133,9 +133,7 @@ func (r *round) stay(cluster string) {
 		r.retry("Reserving remote no longer exists or is not admitted", false)
 	default:
 		r.setReady(cluster)
-		if d := r.kept[0]; hasStarted(d) {
-			r.refresh(d)
-		} else if r.mayStart() {
+		if d := r.kept[0]; !hasStarted(d) && r.mayStart() {
 			r.start(d, v1alpha1.Share{})
 		}
 	}
@@ -179,7 +177,7 @@ func (r *round) adopt() {
 		}
 	}
 	switch {
-	case slices.ContainsFunc(r.kept, func(d *delivery) bool { return d.Spec.Copy.Share.Parts > 0 && r.retryIfBroken(d) }):
+	case slices.ContainsFunc(r.kept, func(d *delivery) bool { return !isEmpty(d) && r.retryIfBroken(d) }):
 	case coverAll(r.kept):
 		r.setCheck(kueue.CheckStateReady, "The workload runs on "+clustersOf(r.kept))
 	default:
