@@ -72,6 +72,7 @@ FILE_TESTS := TestRefusesToStartAndSaysWhy|TestStopsInReverseOnSIGTERM|TestHealt
 .PHONY: soak soak-replicas test-etcd
 soak: soak-replicas
 	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'TestFaults$$|TestChurn' -kills $(KILLS) -churn $(CHURN) -seed $(SEED)
+	go test -count 1 -timeout 0 ./controllers/internal/dispatch -run TestInvariants -seeds 20000
 
 soak-replicas: bin/kubectl bin/kubernetes/etcd
 	go test -count 1 ./storage -run ConformanceOnEtcd -etcd
@@ -86,6 +87,7 @@ bench: lab
 	go run ./e2e/probe load -n 3000 --etcd
 	go run ./e2e/probe jobs -n 1000
 	go run ./e2e/probe quotas
+	go test ./e2e -run '^$$' -bench DispatchBesideASilentMember -benchtime 6x
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
 

@@ -273,3 +273,28 @@ func TestMembersKubeconfigIsCheckedAndFollowed(t *testing.T) {
 	f.Warned(v1beta1(manifest("MultiKueueCluster", "name: old", "kubeConfig: {locationType: Path, location: east}")), "apply", "-f", "-")
 	f.Await("multikueuecluster/old", active, "Active: Connected")
 }
+
+// This is the walk through docs/clusters.md.
+func TestClusterExamples(t *testing.T) {
+	t.Parallel()
+	const examples = "../examples/clusters/"
+	f := newFleet(t, "")
+	east, west := serve(t, "--manifests", examples+"member.yaml"), &site{server: serve(t, "--manifests", examples+"member.yaml"), name: "west"}
+	kubeconfig, err := os.ReadFile(east.Kubeconfig)
+	require.NoError(t, err)
+	f.writeKubeconfig("east.kubeconfig", kubeconfig)
+	f.Kubectl("apply", "-f", examples+"manager.yaml")
+	west.relay, err = lab.StartRelay(t.Context())
+	require.NoError(t, err)
+	f.startAgent(west)
+	f.Await("admissioncheck/sites", activeReason, "Active")
+
+	f.Kubectl("apply", "-f", examples+"whole.yaml")
+	isPlaced := func(w *kueue.Workload) bool { return w.Status.ClusterName != nil }
+	assert.ElementsMatch(t, []string{"east", "west"}, []string{*f.awaitWorkload("first", isPlaced).Status.ClusterName, *f.awaitWorkload("second", isPlaced).Status.ClusterName})
+	f.Kubectl("delete", "-f", examples+"whole.yaml")
+	f.Kubectl("apply", "-f", examples+"divided.yaml")
+	for _, member := range []*server{east, west.server} {
+		member.Await("workloads", `{.items[*].spec.podSets[0].count} {.items[*].metadata.labels.sluice\.dev/start}`, "3 true")
+	}
+}
