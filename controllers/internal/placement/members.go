@@ -37,6 +37,7 @@ type member struct {
 	// ready is Unknown until the first attempt to reach it has ended.
 	ready  metav1.Condition
 	report v1alpha1.MemberReport
+	free   pipeline.Amounts
 	// awaitedUntil bounds the time for which Unknown holds placements up.
 	awaitedUntil time.Time
 	// silentSince is zero while it is connected, or its agent reports. Only silence loses it its shares.
@@ -177,7 +178,7 @@ func (c *controller) startSurvey(ctx context.Context, name string, m *member, co
 	ctx, stop := context.WithCancel(ctx)
 	s := &surveying{config: config, due: host.NewSignal(), stop: stop}
 	m.survey = s
-	go func() {
+	c.queue.Go(func() {
 		surveyor := survey.New(config, s.due.Raise)
 		defer surveyor.Close()
 		for ctx.Err() == nil {
@@ -185,7 +186,7 @@ func (c *controller) startSurvey(ctx context.Context, name string, m *member, co
 			pause(ctx, minSurveyInterval, nil)
 			pause(ctx, maxSurveyInterval-minSurveyInterval, s.due)
 		}
-	}()
+	})
 }
 
 func pause(ctx context.Context, longest time.Duration, due host.Signal) {
@@ -223,7 +224,7 @@ func (c *controller) setReport(name string, m *member, report v1alpha1.MemberRep
 	if settled := c.promises.settle(name, takenAt); settled || !equality.Semantic.DeepEqual(m.report, report) {
 		c.wake()
 	}
-	m.report = report
+	m.report, m.free = report, pipeline.FreeIn(report.ResourceSummary)
 }
 
 // clusters returns the members as they stand, and the time for which a placement should wait for their first
@@ -231,7 +232,7 @@ func (c *controller) setReport(name string, m *member, report v1alpha1.MemberRep
 func (c *controller) clusters(names []string) (clusters []*pipeline.Cluster, wait time.Duration) {
 	for _, name := range names {
 		m := c.member(name)
-		cluster := &pipeline.Cluster{Name: name, Report: m.report, Promised: c.promises.total[name]}
+		cluster := &pipeline.Cluster{Name: name, Serves: m.report.APIEnablements, Free: m.free, Promised: c.promises.total[name]}
 		var described metav1.ObjectMeta
 		if object := client.Get[*v1alpha1.MemberCluster](c.Cache, "", name); object != nil {
 			described, cluster.Spec = object.ObjectMeta, object.Spec

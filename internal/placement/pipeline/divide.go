@@ -107,14 +107,15 @@ type party struct {
 // apportion is Webster's method: each next seat goes to the party with the highest weight/(2*seats+1). Ties go to
 // the one with fewer seats, and then by name, in a direction that depends on the UID. Some weight must be positive.
 func apportion(seats int32, parties []party, uid types.UID) []party {
-	var weights int64
+	var weights uint64
 	for _, p := range parties {
-		weights += int64(p.weight)
+		weights += uint64(p.weight)
 	}
-	// No party ends below this, so only a few seats for each are left to hand out, however many there are.
-	if sure := int64(seats) - int64(len(parties)); sure > 0 {
+	// Rounding each party's part of half a seat less apiece hands out the strongest claims, and never too many. So few
+	// seats are left to go one by one, however many there are.
+	if sure := int64(seats) - int64(len(parties)+1)/2; sure > 0 {
 		for i := range parties {
-			parties[i].seats = int32(max(0, sure*int64(parties[i].weight)/weights-1))
+			parties[i].seats = int32((2*uint64(sure)*uint64(parties[i].weight) + weights - 1) / (2 * weights))
 			seats -= parties[i].seats
 		}
 	}

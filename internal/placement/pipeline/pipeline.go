@@ -25,9 +25,9 @@ type Cluster struct {
 	Spec   v1alpha1.MemberClusterSpec
 	// Unavailable, unless empty, is why it takes nothing new, whatever the plugins say. It is worded as their reasons are.
 	Unavailable string
-	Report      v1alpha1.MemberReport
-	// Promised is what has been placed there, and is not in the Report yet.
-	Promised Amounts
+	Serves      []v1alpha1.APIEnablement
+	// Free is from FreeIn. Promised has been placed there, and does not show in that yet.
+	Free, Promised Amounts
 	// Estimate is its estimator's answer for the work in question, or nil.
 	Estimate *int32
 }

@@ -60,10 +60,10 @@ func request(t testing.TB, replicas int32, policy string) *Request {
 // clusters are named A, B and so on, and have that many CPUs free.
 func clusters(free ...int) (all []*Cluster) {
 	for i, amount := range free {
-		all = append(all, &Cluster{Name: string(rune('A' + i)), Report: v1alpha1.MemberReport{
-			APIEnablements:  []v1alpha1.APIEnablement{{GroupVersion: "batch/v1", Kinds: []string{"Job"}}},
-			ResourceSummary: &v1alpha1.ResourceSummary{Allocatable: cpus(fmt.Sprint(amount + 3)), Allocated: cpus("2"), Allocating: cpus("1")},
-		}})
+		all = append(all, &Cluster{
+			Name: string(rune('A' + i)), Serves: []v1alpha1.APIEnablement{{GroupVersion: "batch/v1", Kinds: []string{"Job"}}},
+			Free: FreeIn(&v1alpha1.ResourceSummary{Allocatable: cpus(fmt.Sprint(amount + 3)), Allocated: cpus("2"), Allocating: cpus("1")}),
+		})
 	}
 	return all
 }
@@ -138,7 +138,7 @@ func TestPlugins(t *testing.T) {
 		plugin, reason string
 		arrange        func(r *Request, a *Cluster)
 	}{
-		{"APIEnablement", "did not have the API resource", func(_ *Request, a *Cluster) { a.Report.APIEnablements[0].Kinds = []string{"CronJob"} }},
+		{"APIEnablement", "did not have the API resource", func(_ *Request, a *Cluster) { a.Serves[0].Kinds = []string{"CronJob"} }},
 		{"TaintToleration", "had untolerated taint {gpu=big:NoSchedule}", func(r *Request, a *Cluster) {
 			a.Spec = parse[v1alpha1.MemberClusterSpec](t, "taints: [{key: spot, effect: NoExecute}, {key: gpu, value: big, effect: NoSchedule}]")
 			r.Policy.ClusterTolerations = []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}
@@ -237,7 +237,7 @@ func TestRoom(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := &Cluster{Estimate: test.estimate}
 			if test.summary != "" {
-				c.Report.ResourceSummary = new(parse[v1alpha1.ResourceSummary](t, test.summary))
+				c.Free = FreeIn(new(parse[v1alpha1.ResourceSummary](t, test.summary)))
 			}
 			if test.promised != "" {
 				c.Promised = RequestsOf(parse[corev1.ResourceList](t, test.promised))
@@ -277,11 +277,11 @@ func BenchmarkPlace(b *testing.B) {
 	const spread = ", spreadConstraints: [{spreadByField: region, minGroups: 2, maxGroups: 10}, {maxGroups: 100}]"
 	var all []*Cluster
 	for i := range 1000 {
-		c := clusters(i * 7919 % 200)[0]
+		c := clusters(0)[0]
 		c.Name, c.Labels = fmt.Sprint("c", i), map[string]string{"tier": "edge"}
 		c.Spec = v1alpha1.MemberClusterSpec{Region: fmt.Sprint("r", i%40), Taints: []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}}
-		maps.Copy(c.Report.ResourceSummary.Allocatable, parse[corev1.ResourceList](b, "memory: 512Gi, pods: 1100"))
-		maps.Copy(c.Report.ResourceSummary.Allocated, parse[corev1.ResourceList](b, "memory: 100Gi, pods: 30"))
+		c.Free = FreeIn(new(parse[v1alpha1.ResourceSummary](b, fmt.Sprintf("allocatable: {cpu: %d, memory: 512Gi, pods: 1100}", i*7919%200))))
+		c.Promised = RequestsOf(cpus("1"))
 		all = append(all, c)
 	}
 	for _, test := range []struct {

@@ -53,7 +53,7 @@ func apiEnablement(r *Request) Filter {
 			serves := func(e v1alpha1.APIEnablement) bool {
 				return e.GroupVersion == versions[i] && slices.Contains(e.Kinds, kind.Kind)
 			}
-			if r.Held[c.Name] == 0 && !slices.ContainsFunc(c.Report.APIEnablements, serves) {
+			if r.Held[c.Name] == 0 && !slices.ContainsFunc(c.Serves, serves) {
 				return "cluster(s) did not have the API resource"
 			}
 		}

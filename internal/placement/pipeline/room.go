@@ -9,7 +9,7 @@ import (
 	"sluice.dev/sluice/internal/amount"
 )
 
-// Amounts is by resource. It has no zeros.
+// Amounts is by resource.
 type Amounts map[corev1.ResourceName]amount.Amount
 
 // RequestsOf is what one pod with that cost takes, which includes one of "pods".
@@ -22,6 +22,23 @@ func RequestsOf(cost corev1.ResourceList) Amounts {
 	}
 	requests[corev1.ResourcePods] = amount.Of(1)
 	return requests
+}
+
+// FreeIn is nil for a member without a summary.
+func FreeIn(summary *v1alpha1.ResourceSummary) Amounts {
+	if summary == nil {
+		return nil
+	}
+	// Few quotas count pods.
+	free := Amounts{corev1.ResourcePods: amount.Of(math.MaxInt64)}
+	for name := range summary.Allocatable {
+		in := func(list corev1.ResourceList) amount.Amount {
+			units, _ := amount.Units(name, list[name])
+			return amount.Of(units)
+		}
+		free[name] = in(summary.Allocatable).Over(in(summary.Allocated).Plus(in(summary.Allocating)))
+	}
+	return free
 }
 
 // Add adds other to a.
@@ -63,57 +80,53 @@ func NeedsRoom(policy v1alpha1.PlacementPolicySpec) bool {
 
 // need is the unit in which room is measured: one pod, or a whole Workload if its pods differ.
 type need struct {
-	unit Amounts
+	unit []resourceRequest
 	// pods is how many are in a unit, and replicas in the work.
 	pods, replicas int32
 }
 
+type resourceRequest struct {
+	name   corev1.ResourceName
+	amount amount.Amount
+}
+
 func needOf(r *Request) need {
-	replicas := r.Replicas()
+	n := need{pods: r.Replicas(), replicas: r.Replicas()}
+	unit := r.Usage(n.replicas)
 	if len(r.Sets) == 1 {
-		return need{unit: r.Sets[0].Requests, pods: 1, replicas: replicas}
+		unit, n.pods = r.Sets[0].Requests, 1
 	}
-	return need{unit: r.Usage(replicas), pods: replicas, replicas: replicas}
+	for name, amount := range unit {
+		n.unit = append(n.unit, resourceRequest{name, amount})
+	}
+	return n
 }
 
 // roomIn is the lowest answer of the estimators that have one. If none has, the work is taken to fit.
 func (n need) roomIn(c *Cluster) int32 {
-	summary := c.Report.ResourceSummary
 	switch {
-	case summary == nil && c.Estimate == nil:
+	case c.Free == nil && c.Estimate == nil:
 		return n.replicas
-	case summary == nil:
+	case c.Free == nil:
 		return *c.Estimate
 	}
-	general := n.general(summary, c.Promised)
+	general := n.general(c.Free, c.Promised)
 	if c.Estimate == nil {
 		return general
 	}
 	// The member's estimator has not seen the promised pods either. They cost its answer what they cost the general one.
-	return min(general, max(0, *c.Estimate-(n.general(summary, nil)-general)))
+	return min(general, max(0, *c.Estimate-(n.general(c.Free, nil)-general)))
 }
 
 // general is the general estimator. It knows nothing of how the room is spread over nodes.
-func (n need) general(summary *v1alpha1.ResourceSummary, promised Amounts) int32 {
+func (n need) general(free, promised Amounts) int32 {
 	units := int32(math.MaxInt32)
-	for name, request := range n.unit {
-		// Few quotas count pods.
-		if _, limited := summary.Allocatable[name]; !limited && name == corev1.ResourcePods {
-			continue
-		}
-		in := func(list corev1.ResourceList) amount.Amount {
-			quantity, has := list[name]
-			if !has {
-				return amount.Amount{}
-			}
-			units, _ := amount.Units(name, quantity)
-			return amount.Of(units)
-		}
-		free := in(summary.Allocatable).Over(in(summary.Allocated).Plus(in(summary.Allocating)).Plus(promised[name]))
-		if request.Exceeds(free) {
+	for _, request := range n.unit {
+		left := free[request.name].Over(promised[request.name])
+		if request.amount.Exceeds(left) {
 			return 0
 		}
-		units = min(units, saturated(free.Int64()/request.Int64()))
+		units = min(units, saturated(left.Int64()/request.amount.Int64()))
 	}
 	return saturated(int64(units) * int64(n.pods))
 }
