@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,10 +23,11 @@ import (
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
-// accessInterval is how soon a permission that was granted or withdrawn is noticed.
-const accessInterval = time.Minute
+// exploreInterval is how soon a new kind of job is noticed, or a permission that was granted or withdrawn.
+const exploreInterval = time.Minute
 
 // Surveyor watches what its credentials may list of a member's Nodes, Pods, ClusterQueues and Cohorts. It keeps
 // only their amounts.
@@ -40,7 +40,8 @@ type Surveyor struct {
 	lock                         sync.Mutex
 	core                         rest.Interface
 	nodes, pods, queues, cohorts source
-	accessChecked                time.Time
+	jobKinds                     []v1alpha1.APIEnablement
+	exploredAt                   time.Time
 }
 
 // source is one resource. Its store is nil unless it may be listed.
@@ -75,12 +76,21 @@ func (s *Surveyor) Report(ctx context.Context) (report v1alpha1.MemberReport, er
 	if err := s.connect(); err != nil {
 		return report, err
 	}
-	if report.APIEnablements, err = s.discover(ctx); err != nil {
+	// The watches would not tell that the member has gone, so this is asked every time.
+	if report.APIEnablements, err = s.discover(ctx, kueue.GroupVersion); err != nil {
 		return report, err
 	}
-	if err := s.watch(ctx); err != nil {
-		return report, err
+	if time.Since(s.exploredAt) > exploreInterval {
+		if err := s.explore(ctx); err != nil {
+			return report, err
+		}
 	}
+	for _, source := range s.sources() {
+		if source.store != nil && !source.synced() && !cache.WaitForCacheSync(ctx.Done(), source.synced) {
+			return report, fmt.Errorf("listing %s: %w", source.resource, ctx.Err())
+		}
+	}
+	report.APIEnablements = append(report.APIEnablements, s.jobKinds...)
 	report.ResourceSummary = summarize(s.nodes.tallies(), s.pods.tallies(), s.queues.tallies(), s.cohorts.tallies())
 	return report, nil
 }
@@ -106,9 +116,9 @@ func (s *Surveyor) connect() error {
 	return nil
 }
 
-// discover asks only about the groups whose kinds can be delivered.
-func (s *Surveyor) discover(ctx context.Context) (enablements []v1alpha1.APIEnablement, _ error) {
-	for _, version := range []schema.GroupVersion{batchv1.SchemeGroupVersion, kueue.GroupVersion} {
+// discover leaves out the versions that are not served.
+func (s *Surveyor) discover(ctx context.Context, versions ...schema.GroupVersion) (enablements []v1alpha1.APIEnablement, _ error) {
+	for _, version := range versions {
 		var list metav1.APIResourceList
 		err := s.core.Get().AbsPath("/apis", version.Group, version.Version).Do(ctx).Into(&list)
 		if apierrors.IsNotFound(err) {
@@ -128,22 +138,25 @@ func (s *Surveyor) discover(ctx context.Context) (enablements []v1alpha1.APIEnab
 	return enablements, nil
 }
 
-// watch returns once the stores of all that may be listed are filled.
-func (s *Surveyor) watch(ctx context.Context) error {
-	sources := []*source{&s.nodes, &s.pods, &s.queues, &s.cohorts}
-	if time.Since(s.accessChecked) > accessInterval {
-		for _, source := range sources {
-			if err := s.adjust(ctx, source); err != nil {
-				return err
-			}
-		}
-		s.accessChecked = time.Now()
-	}
-	for _, source := range sources {
-		if source.store != nil && !source.synced() && !cache.WaitForCacheSync(ctx.Done(), source.synced) {
-			return fmt.Errorf("listing %s: %w", source.resource, ctx.Err())
+func (s *Surveyor) sources() []*source { return []*source{&s.nodes, &s.pods, &s.queues, &s.cohorts} }
+
+// explore finds out which kinds of job the member could be sent, and what may be watched there.
+func (s *Surveyor) explore(ctx context.Context) (err error) {
+	var versions []schema.GroupVersion
+	for _, adapter := range frameworks.Portable() {
+		if version := adapter.Kind().GroupVersion(); !slices.Contains(versions, version) {
+			versions = append(versions, version)
 		}
 	}
+	if s.jobKinds, err = s.discover(ctx, versions...); err != nil {
+		return err
+	}
+	for _, source := range s.sources() {
+		if err := s.adjust(ctx, source); err != nil {
+			return err
+		}
+	}
+	s.exploredAt = time.Now()
 	return nil
 }
 

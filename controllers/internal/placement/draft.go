@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/estimator"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/placement"
 	"sluice.dev/sluice/internal/placement/pipeline"
@@ -118,9 +118,12 @@ func (d *draft) needsClusters() bool { return d.replace > 0 || !placement.Comple
 // request has what the Workload alone decides.
 func (d *draft) request() *pipeline.Request {
 	r := &pipeline.Request{UID: d.w.UID, Kinds: []schema.GroupVersionKind{kueue.GroupVersion.WithKind("Workload")}}
-	job := batchv1.SchemeGroupVersion.WithKind("Job")
-	if owner := metav1.GetControllerOfNoCopy(d.w); owner != nil && schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) == job {
-		r.Kinds = append(r.Kinds, job)
+	if owner := metav1.GetControllerOfNoCopy(d.w); owner != nil {
+		for _, adapter := range frameworks.Portable() {
+			if kind := adapter.Kind(); kind.GroupKind() == schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() {
+				r.Kinds = append(r.Kinds, kind.GroupVersionKind)
+			}
+		}
 	}
 	for _, set := range d.question().PodSets {
 		r.Sets = append(r.Sets, pipeline.PodSet{Count: set.Count, Requests: pipeline.RequestsOf(set.Requests)})
