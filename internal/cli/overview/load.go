@@ -47,11 +47,14 @@ func Load(ctx context.Context, server *connect.Server, options Options) (*Overvi
 type collection struct {
 	client              rest.Interface
 	resource, namespace string
+	// selector is on fields, and may be empty.
+	selector string
 	// version is that of its last listing.
 	version string
 }
 
 func (c collection) request(options metav1.ListOptions) *rest.Request {
+	options.FieldSelector = c.selector
 	return c.client.Get().NamespaceIfScoped(c.namespace, c.namespace != "").Resource(c.resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 

@@ -33,7 +33,7 @@ func (r *reading) listPlacements(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return unlessHidden(r.follow(ctx, collection{client: client, resource: "placements", namespace: r.options.Namespace}))
+	return unlessHidden(r.follow(ctx, collection{client: client, resource: "placements", namespace: r.options.Namespace, selector: "status.scheduled=False"}))
 }
 
 func (o *objects) storePlacement(p *v1alpha1.Placement, exists bool) {

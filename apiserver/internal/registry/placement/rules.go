@@ -11,6 +11,7 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -23,12 +24,12 @@ import (
 
 type placement = v1alpha1.Placement
 
+func scheduled(p *placement) *metav1.Condition {
+	return cmp.Or(meta.FindStatusCondition(p.Status.Conditions, v1alpha1.PlacementScheduled), &metav1.Condition{Status: metav1.ConditionUnknown})
+}
+
 // Shape shows where the work is.
 func Shape() registry.Shape {
-	unknown := metav1.Condition{Status: metav1.ConditionUnknown}
-	scheduled := func(p *placement) *metav1.Condition {
-		return cmp.Or(meta.FindStatusCondition(p.Status.Conditions, v1alpha1.PlacementScheduled), &unknown)
-	}
 	return registry.Shape{
 		Versions:   []schema.GroupVersion{v1alpha1.GroupVersion()},
 		Names:      crd.Names{Kind: "Placement", Plural: "placements", Singular: "placement"},
@@ -75,6 +76,7 @@ func Rules() registry.Rules[*placement] {
 			}
 			return errs
 		},
+		Fields:         func(p *placement) fields.Set { return fields.Set{"status.scheduled": string(scheduled(p).Status)} },
 		ValidateStatus: func(p, _ *placement) field.ErrorList { return validateStatus(p.Status, field.NewPath("status")) },
 	}
 }
