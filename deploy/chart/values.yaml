@@ -59,6 +59,10 @@ quotas:
   # Without it, give the ServiceAccount sluice a role for just the kinds that your quotas count.
   countAnyKind: true
 
+estimators:
+  # A Secret with ca.crt, tls.crt and tls.key. It has the estimators of member clusters asked, with that certificate.
+  secretName: ""
+
 clusterAutoscaler:
   # The ServiceAccount and roles of the upstream autoscaler, which config.clusterAutoscaler.mode External runs.
   # Without them, make the ServiceAccount sluice-cluster-autoscaler yourself.

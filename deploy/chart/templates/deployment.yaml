@@ -69,6 +69,12 @@ spec:
         - --etcd-certfile=/etc/etcd/client/tls.crt
         - --etcd-keyfile=/etc/etcd/client/tls.key
         {{- end }}
+        {{- if .Values.estimators.secretName }}
+        - --enable-scheduler-estimator
+        - --scheduler-estimator-ca-file=/etc/estimators/ca.crt
+        - --scheduler-estimator-cert-file=/etc/estimators/tls.crt
+        - --scheduler-estimator-key-file=/etc/estimators/tls.key
+        {{- end }}
         {{- range .Values.extraArgs }}
         - {{ quote . }}
         {{- end }}
@@ -116,7 +122,15 @@ spec:
         {{- if $etcd.clientSecretName }}
         - {name: etcd-client, mountPath: /etc/etcd/client, readOnly: true}
         {{- end }}
+        {{- if .Values.estimators.secretName }}
+        - {name: estimators, mountPath: /etc/estimators, readOnly: true}
+        {{- end }}
       volumes:
+      {{- with .Values.estimators.secretName }}
+      - name: estimators
+        secret:
+          secretName: {{ quote . }}
+      {{- end }}
       {{- with $etcd.caSecretName }}
       - name: etcd-ca
         secret:
