@@ -34,9 +34,14 @@ func TestInvariants(t *testing.T) {
 			x, random := newWorld(kinds[seed%len(kinds)], "a", "b", "c"), rand.New(rand.NewPCG(uint64(seed), 0))
 			history := []stored{x.stored}
 			for range 600 {
-				if random.IntN(3) > 0 {
+				switch n := random.IntN(30); {
+				case n == 0:
+					// Single steps alone would seldom get a Workload all the way to its next start.
+					x.settle()
+					history = nil
+				case n < 20:
 					x.stumble(random)
-				} else {
+				default:
 					// A cache never goes back.
 					history = history[random.IntN(len(history)):]
 					x.carryOut(decide(x.facts(history[0])), func() bool { return random.IntN(5) > 0 })
@@ -77,7 +82,7 @@ func (x *world) stumble(random *rand.Rand) {
 		s.downSince = x.now
 	case n < 380:
 		s.downSince = time.Time{}
-	case n < 390:
+	case n < 384:
 		x.pass(time.Duration(random.IntN(20)) * time.Minute)
 	case n < 394:
 		x.evict()

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 
@@ -59,14 +60,14 @@ func parse(text []byte) (*rest.Config, error) {
 	// This also holds the text to the limits on a document.
 	documents, err := yamlfile.Parse("kubeconfig", text)
 	if err != nil || len(documents) != 1 {
-		return nil, errors.New("the kubeconfig is not one well-formed YAML or JSON document")
+		return nil, errors.New("the kubeconfig is not one well-formed YAML or JSON document" + lineOf(err))
 	}
 	if text, err = json.Marshal(documents[0].Content); err != nil {
 		return nil, errors.New("the kubeconfig has a value that JSON cannot hold")
 	}
 	file, err := clientcmd.Load(text)
 	if err != nil {
-		return nil, errors.New("the document is not a kubeconfig, or has a field of the wrong type or one that is not base64")
+		return nil, errors.New("the document lacks apiVersion: v1 and kind: Config, or has a field of the wrong type or one that is not base64")
 	}
 	// This comes before the library's validation, which opens the files that are named.
 	if err := vet(file); err != nil {
@@ -84,6 +85,14 @@ func parse(text []byte) (*rest.Config, error) {
 		return nil, errors.New("the kubeconfig's current-context has no valid user, certificate, key or proxy-url")
 	}
 	return config, nil
+}
+
+// lineOf takes from a parser's error only where it is, if it says.
+func lineOf(err error) string {
+	if line := regexp.MustCompile(`\bline \d+`).FindString(fmt.Sprint(err)); line != "" {
+		return "; see " + line
+	}
+	return ""
 }
 
 // vet looks at every entry, used or not.

@@ -52,7 +52,8 @@ func TestRefusalsGiveTheReasonAndNoCredential(t *testing.T) {
 		kubeconfig(server, "token: ["+secret+"]"):                                     "BadKubeConfig: .* wrong type",
 		kubeconfig(server, "token: *"+secret):                                         "BadKubeConfig: .* well-formed",
 		strings.Replace(kubeconfig(server, token), "context: c\n", "context: d\n", 1): "BadKubeConfig: .* current-context",
-		"":     "BadKubeConfig: .* well-formed",
+		"": "BadKubeConfig: .* well-formed",
+		kubeconfig(server, token) + "\t" + secret + ": 1": "BadKubeConfig: .* see line \\d+$",
 		secret: "BadKubeConfig: ",
 	} {
 		_, err := parse([]byte(text))
