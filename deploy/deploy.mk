@@ -57,9 +57,9 @@ kind: image $(HELM) bin/kubectl
 		--set-string podAnnotations.checksum/image=$$(sha256sum dist/sluice-image.tar | cut -c-64)
 	TARGET_KUBECONFIG=$(KUBECONFIG) go test -count 1 -timeout 30m ./e2e/attached
 
-test-node: node-packages image bin/busybox-image.tar $(HELM) $(NODE_BIN)/kubelet $(NODE_ETCD) bin/kubectl
+test-node: node-packages image bin/busybox-image.tar $(HELM) $(NODE_BIN)/kubelet $(NODE_ETCD) bin/kubectl bin/lab/jobset
 	go test -count 1 -timeout 15m -v ./e2e/node -image $(CURDIR)/dist/sluice-image.tar \
-		-helm $(abspath $(HELM)) -kubernetes $(abspath $(NODE_BIN)) -etcd $(abspath $(NODE_ETCD))
+		-helm $(abspath $(HELM)) -kubernetes $(abspath $(NODE_BIN)) -etcd $(abspath $(NODE_ETCD)) -jobset $(CURDIR)/bin/lab/jobset
 
 node-packages:
 	@[ "$$(id -u)" = 0 ] || { echo "make test-node needs root" >&2; exit 1; }

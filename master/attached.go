@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
@@ -87,7 +86,7 @@ func (m *Master) connect(ctx context.Context) (_ runFunc, err error) {
 	m.admin = m.config.host.given
 	fenced := rest.CopyConfig(m.admin)
 	fenced.Wrap(fence.Transport)
-	if m.host, err = host.Connect(ctx, fenced, ptr.Deref(m.config.settings.Namespace, ""), m.config.settings.AutoscalerMode()); err != nil {
+	if m.host, err = host.Connect(ctx, fenced, m.config.settings); err != nil {
 		return nil, err
 	}
 	if m.attached.standby, err = m.host.WatchStandby(ctx); err != nil {
@@ -115,8 +114,8 @@ func (m *Master) delegate(ctx context.Context, config *apiserver.Config) {
 // runWebhooks lasts for the process: the host needs answers between terms too.
 func (m *Master) runWebhooks(ctx context.Context) (_ runFunc, err error) {
 	names := m.config.settings.Integrations.Frameworks
-	frameworks.Missing(m.host.Client.Discovery(), names).Log(klog.FromContext(ctx))
-	if m.attached.jobs, err = jobs.NewScope(m.host, m.config.settings, frameworks.Enabled(names)); err != nil {
+	frameworks.Unknown(names).Log(klog.FromContext(ctx))
+	if m.attached.jobs, err = jobs.NewScope(m.host, m.config.settings, frameworks.Enabled(names, m.config.settings.JobKinds...)); err != nil {
 		return nil, err
 	}
 	cache, err := m.newCache(ctx)

@@ -12,6 +12,8 @@ type Configuration struct {
 
 	NodeFit           NodeFit            `json:"nodeFit,omitzero"`
 	ClusterAutoscaler *ClusterAutoscaler `json:"clusterAutoscaler,omitempty"`
+	// JobKinds are queued besides integrations.frameworks.
+	JobKinds []JobKind `json:"jobKinds,omitempty"`
 }
 
 // NodeFit is about admitting only what fits on nodes.

@@ -82,6 +82,7 @@ func fixedGates() map[string]bool {
 		"PropagateBatchJobLabelsToWorkload":           true,
 		"ReclaimablePods":                             true,
 		"RemoveFinalizersWithStrictPatch":             true,
+		"SparkApplicationIntegration":                 true,
 		"SanitizePodSets":                             true,
 
 		// Off, as in Kueue.
@@ -123,7 +124,6 @@ func fixedGates() map[string]bool {
 		"FastQuotaReleaseInPodIntegration":           false,
 		"ShortWorkloadNames":                         false,
 		"SkipFinalizersForPodsSuspendedByParent":     false,
-		"SparkApplicationIntegration":                false,
 		"WorkloadIdentifierAnnotations":              false,
 
 		// Nor these.

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	"sigs.k8s.io/yaml"
 
@@ -40,7 +39,7 @@ func newSettings(file *v1alpha1.Configuration) *Settings {
 	s.TypeMeta = metav1.TypeMeta{APIVersion: v1alpha1.APIVersion, Kind: kind}
 	s.Namespace, s.ManagedJobsNamespaceSelector, s.Integrations = namespace, selector, integrations
 	s.ManageJobsWithoutQueueName = file.ManageJobsWithoutQueueName
-	s.NodeFit = file.NodeFit
+	s.NodeFit, s.JobKinds = file.NodeFit, file.JobKinds
 	s.ClusterAutoscaler = autoscalerOf(file.ClusterAutoscaler)
 	s.WaitForPodsReady = file.WaitForPodsReady
 	s.FairSharing = file.FairSharing
@@ -63,14 +62,6 @@ func newSettings(file *v1alpha1.Configuration) *Settings {
 	return s
 }
 
-func integrationsOf(file *kueueconfig.Configuration) *kueueconfig.Integrations {
-	given := ptr.Deref(file.Integrations, kueueconfig.Integrations{})
-	if len(given.Frameworks) == 0 {
-		given.Frameworks = []string{"batch/job", "pod", "deployment"}
-	}
-	return &kueueconfig.Integrations{Frameworks: given.Frameworks, LabelKeysToCopy: given.LabelKeysToCopy}
-}
-
 // NeedingHost warns of the settings that mean nothing to a Sluice that stands alone.
 func (s *Settings) NeedingHost() (warnings Warnings) {
 	const reason = "Sluice queues Jobs and Pods only when it is attached to a cluster"
@@ -79,6 +70,9 @@ func (s *Settings) NeedingHost() (warnings Warnings) {
 	}
 	if !reflect.DeepEqual(s.Integrations, Default().Integrations) {
 		warnings.add("integrations", reason)
+	}
+	if len(s.JobKinds) > 0 {
+		warnings.add("jobKinds", reason)
 	}
 	if s.ManageJobsWithoutQueueName {
 		warnings.add("manageJobsWithoutQueueName", reason)

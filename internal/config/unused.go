@@ -14,7 +14,6 @@ func unusedSettings() Warnings {
 		{"clientConnection", "the controllers and the scheduler run inside the server, and are not throttled; --kube-api-qps and --kube-api-burst limit requests to a host"},
 		{"controller", "Sluice's controllers have a fixed number of workers, and one cache"},
 		{"health", onePort},
-		{"integrations.externalFrameworks", "Sluice knows no owners but those that it has an adapter for"},
 		{"integrations.podOptions", "Kueue has dropped it too; managedJobsNamespaceSelector selects namespaces"},
 		{"internalCertManagement", "Sluice has a certificate authority of its own"},
 		{"leaderElection", "the lock on the data directory is the election, and on etcd the --leader-elect flags set it"},

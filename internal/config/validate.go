@@ -31,6 +31,7 @@ func (s *Settings) validate() field.ErrorList {
 		metavalidation.ValidateLabelSelector(s.Metrics.LocalQueueMetrics.LocalQueueSelector,
 			metavalidation.LabelSelectorValidationOptions{}, field.NewPath("metrics", "localQueueMetrics", "localQueueSelector")),
 		metavalidation.ValidateLabelSelector(s.ManagedJobsNamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, field.NewPath("managedJobsNamespaceSelector")),
+		s.validateIntegrations(),
 		validateAutoscaler(s.ClusterAutoscaler, field.NewPath("clusterAutoscaler")),
 		validateAddress(s.PprofBindAddress, "pprofBindAddress"),
 	)

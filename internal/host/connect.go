@@ -22,8 +22,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
-	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/config"
 )
 
 // connectTimeout is for the first request, so that a wrong address is an error and not a silence.
@@ -31,13 +32,14 @@ const connectTimeout = 30 * time.Second
 
 // Connect returns the host once Sluice can work there. With a ServiceAccount named as Sluice's, as in its pod, it
 // changes nothing. With other credentials it sets up that account and its roles, and then impersonates it.
-// An empty namespace stands for the account's, or else the default. An empty mode stands for no autoscaler.
-func Connect(ctx context.Context, given *rest.Config, namespace string, autoscaler v1alpha1.AutoscalerMode) (*Host, error) {
+// Without a namespace in the settings, it is the account's, or else the default.
+func Connect(ctx context.Context, given *rest.Config, settings *config.Settings) (*Host, error) {
+	namespace := ptr.Deref(settings.Namespace, "")
 	h, err := newHost(given, namespace)
 	if err != nil {
 		return nil, err
 	}
-	h.autoscaler = autoscaler
+	h.settings = settings
 	if err := h.identify(ctx); err != nil {
 		return nil, err
 	}
@@ -125,7 +127,7 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, notAdministrator(err)
 	}
-	for _, object := range slices.Concat(RBAC(h.Namespace), h.autoscalerRBAC()) {
+	for _, object := range slices.Concat(RBAC(h.Namespace), h.autoscalerRBAC(), JobKindsRBAC(h.Namespace, h.settings.JobKinds)) {
 		if err := Apply(ctx, h.Dynamic, object); err != nil {
 			return nil, notAdministrator(err)
 		}
@@ -137,7 +139,7 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	account.User, account.Version, account.autoscaler = config.Impersonate.UserName, h.Version, h.autoscaler
+	account.User, account.Version, account.settings = config.Impersonate.UserName, h.Version, h.settings
 	return account, notAdministrator(account.CheckPermissions(ctx))
 }
 

@@ -15,6 +15,7 @@ import (
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/config"
 )
 
 const (
@@ -48,8 +49,8 @@ type Host struct {
 	// OwnsQuotaGroup is set if the host served quota.openshift.io when Sluice started, as OpenShift does.
 	OwnsQuotaGroup bool
 
-	// autoscaler decides which further permissions Sluice needs.
-	autoscaler v1alpha1.AutoscalerMode
+	// settings decide which further permissions Sluice needs.
+	settings *config.Settings
 }
 
 // OldestVersion is the first Kubernetes that Sluice attaches to.

@@ -65,9 +65,10 @@ func (e *MissingPermissionsError) Error() string {
 
 // CheckPermissions asks the host about each of Sluice's permissions.
 func (h *Host) CheckPermissions(ctx context.Context) (err error) {
-	scaling := scalingRules(h.autoscaler)
+	scaling := scalingRules(h.settings.AutoscalerMode())
 	missing := slices.Concat(
-		permissionsOf("", append(clusterRules(), scaling.cluster...)), permissionsOf(h.Namespace, append(namespaceRules(), scaling.namespace...)),
+		permissionsOf("", slices.Concat(clusterRules(), scaling.cluster, jobKindRules(h.settings.JobKinds))),
+		permissionsOf(h.Namespace, append(namespaceRules(), scaling.namespace...)),
 	)
 	for range permissionTries {
 		if missing, err = h.denied(ctx, missing); err != nil || len(missing) == 0 {

@@ -24,7 +24,7 @@ func of(words ...string) []string { return words }
 func clusterRules() []rbacv1.PolicyRule {
 	// An apply that creates an object is authorized by that object's name, which a plain create is not.
 	read, apply := of("get", "list", "watch"), of("get", "list", "watch", "create", "patch")
-	return []rbacv1.PolicyRule{
+	return append([]rbacv1.PolicyRule{
 		// Registration.
 		rule("apiregistration.k8s.io", of("apiservices"), append(apply, "delete"), APIServiceNames()...),
 		rule("admissionregistration.k8s.io", of("mutatingwebhookconfigurations", "validatingwebhookconfigurations"), apply, Name),
@@ -66,7 +66,7 @@ func clusterRules() []rbacv1.PolicyRule {
 		rule("batch", of("jobs/status"), of("patch")),
 		rule("", of("pods"), of("get", "list", "watch", "patch", "delete")),
 		rule("", of("pods/status"), of("patch")),
-	}
+	}, frameworkRules()...)
 }
 
 // namespaceRules is what Sluice may do in its own namespace.

@@ -80,8 +80,8 @@ func (g grant) objects(namespace, name, account string) (objects []runtime.Objec
 
 // autoscalerRBAC is what an administrator's credentials set up for the autoscaler.
 func (h *Host) autoscalerRBAC() []runtime.Object {
-	objects := ScalingRBAC(h.Namespace, h.autoscaler)
-	if h.autoscaler == v1alpha1.AutoscalerExternal {
+	objects := ScalingRBAC(h.Namespace, h.settings.AutoscalerMode())
+	if h.settings.AutoscalerMode() == v1alpha1.AutoscalerExternal {
 		objects = append(objects, UpstreamAutoscalerRBAC(h.Namespace)...)
 	}
 	return objects

@@ -46,6 +46,11 @@ func (h *Host) definitionNames(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
+// WatchDefinitions is Watch for all CustomResourceDefinitions, whose keys are RESOURCE.GROUP.
+func (h *Host) WatchDefinitions(ctx context.Context, changed func()) (cache.Store, error) {
+	return h.Watch(ctx, definitions(), "", "", changed)
+}
+
 // Standby follows the reasons for which Sluice must serve its API and decide nothing.
 type Standby struct {
 	// Changed is raised when Reason may have changed.
@@ -59,7 +64,7 @@ func (h *Host) WatchStandby(ctx context.Context) (s *Standby, err error) {
 	if s.pauses, err = h.Watch(ctx, corev1.SchemeGroupVersion.WithResource("configmaps"), h.Namespace, PauseConfigMap, s.Changed.Raise); err != nil {
 		return nil, err
 	}
-	s.definitions, err = h.Watch(ctx, definitions(), "", "", s.Changed.Raise)
+	s.definitions, err = h.WatchDefinitions(ctx, s.Changed.Raise)
 	return s, err
 }
 

@@ -11,6 +11,8 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/cache"
@@ -37,6 +39,12 @@ type Kind struct {
 	Marker string
 	// Childless means that an object's Workload covers nothing that the object owns.
 	Childless bool
+	// PodsMakePods means that it also covers the pods that those pods make.
+	PodsMakePods bool
+	// Custom means that the kind comes and goes with its CustomResourceDefinition.
+	Custom bool
+	// Exempt, if set, finds the objects that are never queued, whatever their labels. It may be given metadata alone.
+	Exempt func(metav1.Object) bool
 	// MatchConditions keep the webhooks from objects that are never queued.
 	MatchConditions []admissionregistrationv1.MatchCondition
 }
@@ -44,6 +52,8 @@ type Kind struct {
 func (k Kind) resource() schema.GroupVersionResource {
 	return k.GroupVersion().WithResource(k.Resource)
 }
+
+func (k Kind) exempts(object metav1.Object) bool { return k.Exempt != nil && k.Exempt(object) }
 
 func (k Kind) marks(object metav1.Object) bool {
 	label, value, has := strings.Cut(k.Marker, "=")
@@ -91,6 +101,36 @@ type Queuer interface {
 	Job(objects []Object, w *kueue.Workload) Job
 }
 
+// Alone has the methods of a Queuer whose jobs are one object each.
+type Alone struct{}
+
+// NameOf implements Queuer.
+func (Alone) NameOf(object Object) string { return object.GetName() }
+
+// NameFor implements Queuer.
+func (Alone) NameFor(_ *kueue.Workload, owner metav1.OwnerReference) string { return owner.Name }
+
+// Select implements Queuer.
+func (Alone) Select(name string) metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+}
+
+// Referrer is the adapter of a kind whose pods may be described in objects of other kinds.
+type Referrer interface {
+	Queuer
+	Referred() []schema.GroupVersionResource
+	// With returns the adapter with a way to read those.
+	With(Lookup) Queuer
+}
+
+// Lookup reads a cache. It returns nil for an object that does not exist.
+type Lookup func(resource schema.GroupVersionResource, namespace, name string) *unstructured.Unstructured
+
+// Holder is the adapter of a kind whose objects another controller can have held, with ParentAnnotation, until it queues them.
+type Holder interface {
+	Hold(object Object)
+}
+
 // Job is what one Workload stands for. It changes neither its objects nor the Workload.
 // A method that edits returns the next writes, and is asked again once they have been seen.
 type Job interface {
@@ -116,6 +156,8 @@ type State struct {
 	Members []Object
 	// WorkloadAnnotations are given to a new Workload, and prevail over the Lead's.
 	WorkloadAnnotations map[string]string
+	// PriorityClass, if set, prevails over those of the pod sets.
+	PriorityClass string
 
 	// Started means that some object is free to run, and has not ended.
 	Started bool
@@ -125,6 +167,8 @@ type State struct {
 	PodSelector string
 	// Ready means that all pods are ready or have succeeded.
 	Ready bool
+	// Outgrown means that the job has more pods than its Workload, by a write that no webhook sees.
+	Outgrown bool
 	// Deleted means that the job is on its way out, and that its Workload should go now.
 	Deleted bool
 	// Outcome is nil until the job has finished.

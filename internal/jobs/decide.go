@@ -46,6 +46,8 @@ type facts struct {
 	namesake *kueue.Workload
 	// ancestor is the managed object that the job is a child of.
 	ancestor metav1.Object
+	// parent is nil unless the job is a group of a Parent's that has no Pods yet, or no Workload.
+	parent *parentFacts
 	// selected means that the job's namespace is managed.
 	selected bool
 	// podsLeft is only ever set by a live read.
@@ -131,6 +133,9 @@ func decide(f facts) plan {
 		if w == s.w || f.mode == doubting {
 			continue
 		}
+		if len(f.objects) == 0 && f.parent.keeps(w) {
+			return awaitPods(w, f)
+		}
 		if p := discard(w); p.verb != leave {
 			return p
 		}
@@ -176,7 +181,7 @@ func situationOf(f facts) situation {
 	s.workloadName = cmp.Or(s.prebuilt(), s.Group, workloadName(f.adapter.Kind().GroupKind(), s.Lead))
 	for _, w := range f.workloads {
 		owners := ownerUIDs(w)
-		owned := slices.ContainsFunc(f.objects, func(o Object) bool { return owners.Has(o.GetUID()) })
+		owned := ParentOf(w) != nil || slices.ContainsFunc(f.objects, func(o Object) bool { return owners.Has(o.GetUID()) })
 		// A migrated Workload can have another name.
 		if owned && (w.Name == s.workloadName || s.w == nil && s.prebuilt() == "") {
 			s.w = w
@@ -210,7 +215,13 @@ func ownerUIDs(w *kueue.Workload) sets.Set[types.UID] {
 	return uids
 }
 
-func (s situation) prebuilt() string { return s.Lead.GetLabels()[PrebuiltLabel] }
+// prebuilt is empty for a Parent's group, although Kueue has given its Pods the label.
+func (s situation) prebuilt() string {
+	if s.parent != nil || s.w != nil && ParentOf(s.w) != nil {
+		return ""
+	}
+	return s.Lead.GetLabels()[PrebuiltLabel]
+}
 
 // isManaged lets a job that was queued run its course, should its namespace no longer be selected.
 func (s situation) isManaged() bool {

@@ -103,14 +103,13 @@ func grows(now, before []kueue.PodSet) bool {
 func (r review) ignored() (warnings []string) {
 	given := []map[string]string{r.object.GetAnnotations()}
 	if queuer, queues := r.adapter.(Queuer); queues {
-		for _, set := range podSetsOf(queuer, r.object) {
+		sets := podSetsOf(queuer, r.object)
+		for _, set := range sets {
 			given = append(given, set.Template.Annotations)
 		}
+		warnings = workload.TopologyWarnings(sets)
 	}
-	for _, key := range []string{
-		"kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job", PrebuiltLabel, kueue.PodSetRequiredTopologyAnnotation,
-		kueue.PodSetPreferredTopologyAnnotation, kueue.PodSetUnconstrainedTopologyAnnotation, kueue.PodSetSliceRequiredTopologyAnnotation,
-	} {
+	for _, key := range []string{"kueue.x-k8s.io/admission-gated-by", "kueue.x-k8s.io/elastic-job", PrebuiltLabel} {
 		if slices.ContainsFunc(given, func(annotations map[string]string) bool { return annotations[key] != "" }) {
 			warnings = append(warnings, fmt.Sprintf("the annotation %s has no effect in Sluice", key))
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"sluice.dev/sluice/internal/workload"
@@ -26,6 +27,8 @@ const (
 	ManagedLabel   = "kueue.x-k8s.io/managed"
 	PodFinalizer   = "kueue.x-k8s.io/managed"
 	SchedulingGate = "kueue.x-k8s.io/admission"
+	// ParentAnnotation names the framework that hands its queue on to the Pod. Such a Pod gets no finalizer.
+	ParentAnnotation = "kueue.x-k8s.io/pod-suspending-parent"
 )
 
 // Kueue's labels on the pods of a job that has started.
@@ -43,9 +46,16 @@ const (
 	GroupWorkloadAnnotation = "kueue.x-k8s.io/is-group-workload"
 )
 
-// workloadName is the name that Kueue gives the Workload of an object.
-func workloadName(kind schema.GroupKind, object Object) string {
-	sum := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, object.GetName(), string(object.GetUID())}, "\n")))
+// MaxPodSets is the most that a Workload has.
+const MaxPodSets = 8
+
+// WorkloadName is the name that Kueue gives the Workload of an object, cut to a length.
+func WorkloadName(kind schema.GroupKind, name string, uid types.UID, limit int) string {
+	sum := sha1.Sum([]byte(strings.Join([]string{kind.Kind, kind.Group, name, string(uid)}, "\n")))
 	suffix := "-" + hex.EncodeToString(sum[:])[:5]
-	return fmt.Sprintf("%.*s%s", validation.DNS1123SubdomainMaxLength-len(suffix), strings.ToLower(kind.Kind)+"-"+object.GetName(), suffix)
+	return fmt.Sprintf("%.*s%s", limit-len(suffix), strings.ToLower(kind.Kind)+"-"+name, suffix)
+}
+
+func workloadName(kind schema.GroupKind, object Object) string {
+	return WorkloadName(kind, object.GetName(), object.GetUID(), validation.DNS1123SubdomainMaxLength)
 }

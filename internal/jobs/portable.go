@@ -5,7 +5,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
@@ -72,23 +71,15 @@ func (r *Reconciler) OwnerOf(w *kueue.Workload) Owner {
 	return Owner{Adapter: adapter}
 }
 
-// ListenToDelegated calls listener with the Workloads of each delegated job that exists or changes.
+// ListenToDelegated calls listener with the Workloads of each delegated job that changes from now on. It is for one caller.
 func (r *Reconciler) ListenToDelegated(listener func(*kueue.Workload)) {
-	for _, kind := range r.kinds {
-		adapter, ok := kind.Queuer.(Portable)
-		if !ok {
-			continue
-		}
-		notice := func(item any) {
-			if object := item.(Object); IsDelegated(adapter, object) {
-				for _, w := range r.workloadsOf(kind.keyOf(object)) {
-					listener(w)
-				}
+	r.listener.Store(new(func(kind *watched, object Object) {
+		if adapter, ok := kind.Queuer.(Portable); ok && IsDelegated(adapter, object) {
+			for _, w := range r.workloadsOf(kind.keyOf(object)) {
+				listener(w)
 			}
 		}
-		// It fails only once the informer has stopped, with the term.
-		_, _ = kind.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notice, UpdateFunc: func(_, now any) { notice(now) }})
-	}
+	}))
 }
 
 // WriteStatus gives an owner the status that edited has, unless the owner has changed.

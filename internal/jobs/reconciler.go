@@ -2,15 +2,16 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -43,6 +44,8 @@ type Reconciler struct {
 	turn sync.Mutex
 
 	stopInformers func()
+	// listener, if set, hears of each object that is added or changed.
+	listener atomic.Pointer[func(*watched, Object)]
 	// blocked has the obstacle that each such job was last told of.
 	blocked sync.Map
 }
@@ -50,13 +53,10 @@ type Reconciler struct {
 // Start watches the host's jobs, and returns once the Workloads in the cache agree with those that run.
 // Nothing may be admitted before that. Run must follow, unless it fails.
 func (c Config) Start(ctx context.Context) (*Reconciler, error) {
-	v, err := newView(c.Scope, c.Client, c.Cache)
-	if err != nil {
-		return nil, err
-	}
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[key](c.RateLimiter.BaseDelay, c.RateLimiter.MaxDelay)
-	r := &Reconciler{view: v, events: c.Events, queue: workqueue.NewTypedRateLimitingQueue(backoff)}
-	if err = r.watch(ctx); err == nil {
+	r := &Reconciler{view: newView(c.Scope, c.Client, c.Cache), events: c.Events, queue: workqueue.NewTypedRateLimitingQueue(backoff)}
+	err := r.watch(ctx)
+	if err == nil {
 		err = r.recover(ctx)
 	}
 	if err != nil {
@@ -65,41 +65,6 @@ func (c Config) Start(ctx context.Context) (*Reconciler, error) {
 		return nil, err
 	}
 	return r, nil
-}
-
-func (r *Reconciler) watch(ctx context.Context) error {
-	var running sync.WaitGroup
-	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
-	r.stopInformers = func() {
-		stop()
-		running.Wait()
-	}
-	for _, kind := range r.kinds {
-		add := func(item any) {
-			if lost, ok := item.(cache.DeletedFinalStateUnknown); ok {
-				item = lost.Obj
-			}
-			r.queue.Add(kind.keyOf(item.(Object)))
-		}
-		if _, err := kind.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: add, DeleteFunc: add, UpdateFunc: func(old, now any) {
-			if kind.keyOf(old.(Object)) != kind.keyOf(now.(Object)) {
-				add(old)
-			}
-			add(now)
-		}}); err != nil {
-			return err
-		}
-		running.Go(func() { kind.informer.RunWithContext(watching) })
-	}
-	r.cache.Listen(r.notice)
-	for _, kind := range r.kinds {
-		select {
-		case <-kind.informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	return nil
 }
 
 // notice queues the jobs that changes in Sluice's cache concern.
@@ -219,10 +184,14 @@ func (r *Reconciler) step(ctx context.Context, k key, m mode, yield func()) (pla
 		}
 		return p, r.carryOut(ctx, facts{}, p, yield)
 	}
+	// Nothing is known of its jobs. They are all queued once that changes.
+	if r.kinds[k.kind].isUnreadable() {
+		return plan{}, nil
+	}
 	f := r.cachedFacts(k, m)
-	if len(f.objects) > 0 && r.mayBeChild(f.adapter.Kind(), f.objects[0]) {
+	if parent, _ := r.parentToRead(f); parent != nil || len(f.objects) > 0 && r.mayBeChild(f.adapter.Kind(), f.objects[0]) {
 		yield()
-		if err := r.addAncestor(ctx, &f); err != nil {
+		if err := errors.Join(r.addAncestor(ctx, &f), r.addParent(ctx, k, &f)); err != nil {
 			return plan{}, err
 		}
 	}

@@ -10,9 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -33,7 +31,7 @@ type review struct {
 
 // Review implements host.Webhooks.
 func (h *Webhooks) Review(ctx context.Context, name string, request *admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
-	response, err := h.answer(ctx, strings.TrimSuffix(strings.TrimSuffix(name, unlabelledSuffix), markedSuffix), request)
+	response, err := h.answer(ctx, withoutVariant(name), request)
 	if err == nil {
 		return response
 	}
@@ -95,19 +93,34 @@ func (h *Webhooks) hold(ctx context.Context, r review) (warnings []string, _ err
 	subject := r.object
 	if r.old == nil {
 		subject = kind.unmarked(r.object)
+	} else if !arrives && stampOf(r.old) == "" && !kind.marks(r.object) {
+		subject = r.old
 	}
-	above, err := h.ancestryOf(ctx, kind, r.namespace, subject)
-	if err == nil && arrives && above.owned {
-		above, err = h.ifGenuine(ctx, r, above)
-	}
-	if err != nil || above.managed != nil {
-		r.object.SetLabels(subject.GetLabels())
+	above, err := h.provenAncestry(ctx, r, subject, arrives)
+	if err != nil {
 		return nil, err
 	}
-	if r.old == nil && !above.owned && r.object.GetLabels()[QueueLabel] == "" && h.hasDefaultQueue(r.namespace) {
+	if above.managed != nil {
+		// Some operators copy all of an owner's annotations to its children, again and again.
+		annotate(r.object, RecordAnnotation, "")
+		annotate(r.object, workload.QueuedAtAnnotation, "")
+		if r.old == nil {
+			r.object.SetLabels(subject.GetLabels())
+		}
+		return nil, nil
+	}
+	if r.old == nil {
+		if err := h.enrol(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	if r.old == nil && !above.owned && r.object.GetLabels()[QueueLabel] == "" && h.hasDefaultQueue(r.namespace) && !kind.exempts(r.object) {
 		r.object.SetLabels(labels.Merge(r.object.GetLabels(), labels.Set{QueueLabel: defaultQueue}))
 	}
 	if !asksForQueue(kind, r.object, h.settings) {
+		if holder, holds := r.adapter.(Holder); holds && r.old == nil && hasParentAnnotation(r.object) {
+			holder.Hold(r.object)
+		}
 		return nil, nil
 	}
 	if _, queues := r.adapter.(Queuer); queues && arrives {
@@ -121,26 +134,6 @@ func (h *Webhooks) hold(ctx context.Context, r review) (warnings []string, _ err
 		portable.Delegate(r.object)
 	}
 	return r.ignored(), r.refusal(r.validate())
-}
-
-// ifGenuine believes an owner reference only from who may write that owner's status, as its controller does.
-// Anybody can copy the UID of a job that runs.
-func (h *Webhooks) ifGenuine(ctx context.Context, r review, claimed ancestry) (ancestry, error) {
-	owner, extra := metav1.GetControllerOfNoCopy(r.object), map[string]authorizationv1.ExtraValue{}
-	for key, values := range r.user.Extra {
-		extra[key] = authorizationv1.ExtraValue(values)
-	}
-	kind := h.queuerOf(owner).Kind()
-	answer, err := h.host.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: r.user.Username, UID: r.user.UID, Groups: r.user.Groups, Extra: extra,
-		ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: "update", Group: kind.Group, Resource: kind.Resource, Subresource: "status", Namespace: r.namespace, Name: owner.Name,
-		},
-	}}, metav1.CreateOptions{})
-	if err != nil || !answer.Status.Allowed {
-		return ancestry{}, err
-	}
-	return claimed, nil
 }
 
 func (h *Webhooks) guard(ctx context.Context, r review) error {
@@ -157,7 +150,7 @@ func (h *Webhooks) guard(ctx context.Context, r review) error {
 	if wasManaged && !r.adapter.Kind().marks(r.object) {
 		subject = r.old
 	}
-	if above, err := h.ancestryOf(ctx, r.adapter.Kind(), r.namespace, subject); err != nil || above.managed != nil {
+	if above, err := h.provenAncestry(ctx, r, subject, false); err != nil || above.managed != nil {
 		return err
 	}
 	return r.refusal(append(r.validate(), r.guardTurn(wasManaged)...))

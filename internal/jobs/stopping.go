@@ -47,6 +47,9 @@ func (s situation) mustStop() (_ Cause, _ proof, must bool) {
 	if evicted := workload.ConditionIf(s.w, kueue.WorkloadEvicted, metav1.ConditionTrue); evicted != nil && s.w.Status.Admission != nil {
 		return Cause{"WorkloadEvictedDueTo" + evicted.Reason, evicted.Message}, cached, true
 	}
+	if s.Outgrown && s.record != nil {
+		return Cause{"NoMatchingWorkload", "It has more pods than were admitted, and queues again"}, liveJob, true
+	}
 	return Cause{"NotAdmitted", "Not admitted by cluster queue"}, liveJob, s.Started && !isAdmitted(s.w) || s.record != nil && !s.record.isFor(s.w)
 }
 

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,19 +11,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
 )
-
-const jobIndex = "job"
 
 // key names a job. Without a kind, it names a Workload that may be an orphan.
 type key struct {
@@ -32,50 +30,26 @@ type key struct {
 
 func (k key) String() string { return k.kind.Kind + " " + k.namespace + "/" + k.name }
 
-// watched is one kind's objects.
-type watched struct {
-	Queuer
-	informer cache.SharedIndexInformer
-}
-
-func (w watched) keyOf(object Object) key {
-	return key{w.Kind().GroupKind(), object.GetNamespace(), w.NameOf(object)}
-}
-
 // view gathers the facts about jobs, from caches or afresh.
 type view struct {
 	*Scope
 	client client.Client
 	cache  *client.Cache
-	kinds  map[schema.GroupKind]watched
+	kinds  map[schema.GroupKind]*watched
 
 	lock sync.Mutex
 	// workloads is by job and name.
 	workloads map[key]map[string]*kueue.Workload
 }
 
-func newView(scope *Scope, c client.Client, objects *client.Cache) (*view, error) {
-	v := &view{Scope: scope, client: c, cache: objects, kinds: map[schema.GroupKind]watched{}, workloads: map[key]map[string]*kueue.Workload{}}
+func newView(scope *Scope, c client.Client, objects *client.Cache) *view {
+	v := &view{Scope: scope, client: c, cache: objects, kinds: map[schema.GroupKind]*watched{}, workloads: map[key]map[string]*kueue.Workload{}}
 	for _, adapter := range scope.adapters {
-		queuer, ok := adapter.(Queuer)
-		if !ok {
-			continue
+		if queuer, ok := adapter.(Queuer); ok {
+			v.kinds[adapter.Kind().GroupKind()] = newWatched(queuer)
 		}
-		kind := watched{Queuer: queuer}
-		kind.informer = cache.NewSharedIndexInformer(v.listWatch(queuer), adapter.New(), 0, cache.Indexers{
-			cache.NamespaceIndex: cache.MetaNamespaceIndexFunc,
-			jobIndex:             func(object any) ([]string, error) { return []string{kind.keyOf(object.(Object)).String()}, nil },
-		})
-		err := kind.informer.SetTransform(func(object any) (any, error) {
-			object.(Object).SetManagedFields(nil)
-			return object, nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		v.kinds[adapter.Kind().GroupKind()] = kind
 	}
-	return v, nil
+	return v
 }
 
 // selector is for the objects that can be managed.
@@ -86,24 +60,12 @@ func (v *view) selector(kind Kind) string {
 	return QueueLabel
 }
 
-func (v *view) listWatch(queuer Queuer) *cache.ListWatch {
-	all, selector := queuer.ListWatch(v.host, metav1.NamespaceAll), v.selector(queuer.Kind())
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// An informer would make do with any version, and recovery must not miss a job that runs.
-			options.LabelSelector, options.ResourceVersion = selector, ""
-			return all.ListWithContext(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
-			return all.WatchWithContext(ctx, options)
-		},
-	}
-}
-
 // jobOf reports false for a Workload that is none of an adapter's.
 func (v *view) jobOf(w *kueue.Workload) (key, bool) {
 	owners := w.OwnerReferences
+	if parent := ParentOf(w); parent != nil && v.parentKind(*parent) != nil {
+		owners = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod"}}
+	}
 	if controller := metav1.GetControllerOfNoCopy(w); controller != nil {
 		owners = []metav1.OwnerReference{*controller}
 	}
@@ -146,7 +108,7 @@ func (v *view) workloadsOf(k key) []*kueue.Workload {
 
 func (v *view) objectsOf(k key) []Object {
 	// The only error is for an index that does not exist.
-	items, _ := v.kinds[k.kind].informer.GetIndexer().ByIndex(jobIndex, k.String())
+	items, _ := v.kinds[k.kind].objects().ByIndex(jobIndex, k.String())
 	return oldestFirst(items)
 }
 
@@ -163,7 +125,7 @@ func (v *view) jobsIn(namespace string) (keys []key) {
 	of := map[Object]key{}
 	for _, kind := range v.kinds {
 		// With the index in place, and objects that have metadata, this cannot fail.
-		_ = cache.ListAllByNamespace(kind.informer.GetIndexer(), namespace, labels.Everything(), func(item any) { of[item.(Object)] = kind.keyOf(item.(Object)) })
+		_ = cache.ListAllByNamespace(kind.objects(), namespace, labels.Everything(), func(item any) { of[item.(Object)] = kind.keyOf(item.(Object)) })
 	}
 	for _, object := range slices.SortedFunc(maps.Keys(of), byArrival) {
 		keys = append(keys, of[object])
@@ -225,12 +187,15 @@ func (v *view) liveFacts(ctx context.Context, k key, m mode, depth proof) (f fac
 		}
 		f.podsLeft = len(pods.Items) > 0
 	}
-	return f, v.addAncestor(ctx, &f)
+	return f, errors.Join(v.addAncestor(ctx, &f), v.addParent(ctx, k, &f))
 }
 
 func (v *view) liveObjects(ctx context.Context, k key) ([]Object, error) {
 	kind := v.kinds[k.kind]
 	list, err := kind.ListWatch(v.host, k.namespace).ListWithContext(ctx, kind.Select(k.name))
+	if apierrors.IsNotFound(err) && !kind.installed.Load() {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/client"
@@ -26,7 +27,15 @@ const (
 	guardSuffix      = "-guard"
 	unlabelledSuffix = "-unlabelled"
 	markedSuffix     = "-marked"
+	annotatedSuffix  = "-annotated"
 )
+
+func withoutVariant(name string) string {
+	for _, variant := range []string{unlabelledSuffix, markedSuffix, annotatedSuffix} {
+		name = strings.TrimSuffix(name, variant)
+	}
+	return name
+}
 
 // editExpression is false for the removal of a finalizer or an owner, which must work while Sluice is away.
 const editExpression = `request.operation != 'UPDATE' || object.spec != oldObject.spec` +
@@ -96,6 +105,9 @@ func (h *Webhooks) List() (webhooks []host.Webhook) {
 		if webhooks = append(webhooks, hold, guard); kind.Marker != "" {
 			webhooks = append(webhooks, marked(hold, kind), marked(guard, kind))
 		}
+		if _, holds := adapter.(Holder); holds {
+			webhooks = append(webhooks, annotated(h.webhook(kind, holdSuffix, create), kind))
+		}
 		switch {
 		case len(listed) == 0:
 		case h.settings.ManageJobsWithoutQueueName:
@@ -107,8 +119,14 @@ func (h *Webhooks) List() (webhooks []host.Webhook) {
 	return webhooks
 }
 
+// webhookPrefix leaves room for the suffixes in a DNS label.
 func (k Kind) webhookPrefix() string {
-	return strings.NewReplacer("/", "-", ".", "-").Replace(k.Framework)
+	const limit = validation.DNS1123LabelMaxLength - len(guardSuffix+unlabelledSuffix)
+	prefix := strings.NewReplacer("/", "-", ".", "-").Replace(k.Framework)
+	if len(prefix) > limit {
+		return strings.ReplaceAll(WorkloadName(k.GroupKind(), k.Group, "", limit), ".", "-")
+	}
+	return prefix
 }
 
 func (h *Webhooks) webhook(kind Kind, suffix string, operations ...admissionregistrationv1.OperationType) host.Webhook {
@@ -138,6 +156,19 @@ func marked(webhook host.Webhook, kind Kind) host.Webhook {
 	webhook.Name += markedSuffix
 	webhook.ObjectSelector = requiring(QueueLabel, metav1.LabelSelectorOpDoesNotExist)
 	webhook.ObjectSelector.MatchLabels = map[string]string{label: value}
+	return webhook
+}
+
+// annotated is for the objects that only ParentAnnotation tells from any other.
+func annotated(webhook host.Webhook, kind Kind) host.Webhook {
+	marker, _, _ := strings.Cut(kind.Marker, "=")
+	webhook.Name += annotatedSuffix
+	webhook.ObjectSelector = requiring(QueueLabel, metav1.LabelSelectorOpDoesNotExist)
+	webhook.ObjectSelector.MatchExpressions = append(webhook.ObjectSelector.MatchExpressions, metav1.LabelSelectorRequirement{Key: marker, Operator: metav1.LabelSelectorOpDoesNotExist})
+	// The host works out every condition, for every Pod.
+	webhook.MatchConditions = []admissionregistrationv1.MatchCondition{{
+		Name: "has-a-parent", Expression: fmt.Sprintf(`%q in object.metadata.?annotations.orValue({}) && !('system:nodes' in request.userInfo.?groups.orValue([]))`, ParentAnnotation),
+	}}
 	return webhook
 }
 

@@ -57,6 +57,12 @@ func (s situation) owned(w *kueue.Workload) *kueue.Workload {
 
 func (s situation) missingOwners(w *kueue.Workload) (owners []metav1.OwnerReference) {
 	kind, present := s.adapter.Kind(), ownerUIDs(w)
+	if ParentOf(w) != nil {
+		return nil
+	}
+	if s.parent != nil {
+		return []metav1.OwnerReference{s.parent.owner}
+	}
 	if s.Group == "" && !present.Has(s.Lead.GetUID()) {
 		return []metav1.OwnerReference{*metav1.NewControllerRef(s.Lead, kind.GroupVersionKind)}
 	}
@@ -71,6 +77,9 @@ func (s situation) missingOwners(w *kueue.Workload) (owners []metav1.OwnerRefere
 // request is the spec that the job asks for, but for its priority.
 func (s situation) request() (kueue.WorkloadSpec, error) {
 	sets, err := s.job.PodSets()
+	if s.parent != nil && s.record == nil {
+		sets, err = s.parent.podSets()
+	}
 	for i := range sets {
 		set := &sets[i]
 		if !s.settings.Gates.PartialAdmission || set.MinCount != nil && *set.MinCount > set.Count {
@@ -112,7 +121,7 @@ func (s situation) setPriority(spec *kueue.WorkloadSpec) error {
 		spec.PriorityClassRef, spec.Priority = kueue.NewWorkloadPriorityClassRef(name), new(class.Value)
 		return nil
 	}
-	var name string
+	name := s.PriorityClass
 	for i := range spec.PodSets {
 		name = cmp.Or(name, spec.PodSets[i].Template.Spec.PriorityClassName)
 	}

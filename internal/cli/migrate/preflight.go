@@ -8,6 +8,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -114,7 +115,7 @@ func (m *migration) alreadyMarked(ctx context.Context) (found []obstacle, _ erro
 			continue
 		}
 		marked, err := m.List(ctx, queuer.Kind().GroupVersionKind, func(object *unstructured.Unstructured) bool { return jobs.RecordOn(object) != nil })
-		if err != nil {
+		if err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 		for _, object := range marked {

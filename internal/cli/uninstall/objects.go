@@ -18,7 +18,7 @@ import (
 // permissions are the ServiceAccounts, roles and bindings that any installation can have.
 func permissions(namespace string) (refs []admin.Ref) {
 	objects := slices.Concat(
-		host.RBAC(namespace), host.UpstreamAutoscalerRBAC(namespace),
+		host.RBAC(namespace), host.UpstreamAutoscalerRBAC(namespace), host.JobKindsRBAC(namespace, make([]v1alpha1.JobKind, 1)),
 		host.ScalingRBAC(namespace, v1alpha1.AutoscalerBuiltin), host.ScalingRBAC(namespace, v1alpha1.AutoscalerExternal),
 	)
 	for _, object := range slices.Backward(objects) {

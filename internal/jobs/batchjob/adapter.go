@@ -8,7 +8,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/cache"
@@ -26,7 +25,7 @@ const (
 )
 
 // Adapter implements jobs.Queuer.
-type Adapter struct{}
+type Adapter struct{ jobs.Alone }
 
 var _ jobs.Queuer = Adapter{}
 
@@ -90,17 +89,6 @@ func (Adapter) ListWatch(h *host.Host, namespace string) *cache.ListWatch {
 		},
 		WatchFuncWithContext: client.Watch,
 	}
-}
-
-// NameOf implements jobs.Queuer.
-func (Adapter) NameOf(object jobs.Object) string { return object.GetName() }
-
-// NameFor implements jobs.Queuer.
-func (Adapter) NameFor(_ *kueue.Workload, owner metav1.OwnerReference) string { return owner.Name }
-
-// Select implements jobs.Queuer.
-func (Adapter) Select(name string) metav1.ListOptions {
-	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
 }
 
 // Job implements jobs.Queuer.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"sluice.dev/sluice/internal/jobs"
-	"sluice.dev/sluice/internal/jobs/pod"
 )
 
 const framework = "deployment"
@@ -30,7 +29,7 @@ func (Adapter) New() jobs.Object { return new(appsv1.Deployment) }
 // would replace its Pods.
 func (Adapter) Prepare(object, _ jobs.Object) {
 	template := &object.(*appsv1.Deployment).Spec.Template.ObjectMeta
-	metav1.SetMetaDataAnnotation(template, pod.ParentAnnotation, framework)
+	metav1.SetMetaDataAnnotation(template, jobs.ParentAnnotation, framework)
 	metav1.SetMetaDataLabel(template, jobs.ManagedLabel, "true")
 	for _, label := range []string{jobs.QueueLabel, jobs.PriorityClassLabel} {
 		if value := object.GetLabels()[label]; value != "" {

@@ -45,18 +45,24 @@ func (a Adapter) Kind() jobs.Kind {
 func (Adapter) New() jobs.Object { return new(corev1.Pod) }
 
 // Prepare implements jobs.Adapter. The host refuses a gated Pod that names its node.
-func (Adapter) Prepare(object, old jobs.Object) {
+func (a Adapter) Prepare(object, old jobs.Object) {
 	if old != nil {
 		return
 	}
 	pod := object.(*corev1.Pod)
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, jobs.ManagedLabel, "true")
+	a.Hold(pod)
+	if !metav1.HasAnnotation(pod.ObjectMeta, jobs.ParentAnnotation) && !slices.Contains(pod.Finalizers, jobs.PodFinalizer) {
+		pod.Finalizers = append(pod.Finalizers, jobs.PodFinalizer)
+	}
+}
+
+// Hold implements jobs.Holder.
+func (Adapter) Hold(object jobs.Object) {
+	pod := object.(*corev1.Pod)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, roleAnnotation, string(roleOf(pod)))
 	if !isGated(pod) {
 		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: jobs.SchedulingGate})
-	}
-	if !metav1.HasAnnotation(pod.ObjectMeta, ParentAnnotation) && !slices.Contains(pod.Finalizers, jobs.PodFinalizer) {
-		pod.Finalizers = append(pod.Finalizers, jobs.PodFinalizer)
 	}
 }
 

@@ -26,7 +26,7 @@ func TestPrepareMarksAPodAsKueueDoes(t *testing.T) {
 	}, pod.ObjectMeta)
 	assert.Equal(t, []corev1.PodSchedulingGate{{Name: "kueue.x-k8s.io/admission"}}, pod.Spec.SchedulingGates)
 
-	child.Annotations = map[string]string{ParentAnnotation: "deployment"}
+	child.Annotations = map[string]string{jobs.ParentAnnotation: "deployment"}
 	Adapter{}.Prepare(child, nil)
 	assert.True(t, Adapter{}.Held(child))
 	assert.Empty(t, child.Finalizers)

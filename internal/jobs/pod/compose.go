@@ -13,9 +13,6 @@ import (
 	"sluice.dev/sluice/internal/jobs"
 )
 
-// maxRoles is the most pod sets that a Workload has.
-const maxRoles = 8
-
 // totalOf is the size that a Pod gives for its group, or 0 if that is not valid.
 func totalOf(pod *corev1.Pod) int {
 	total, err := strconv.Atoi(pod.Annotations[totalAnnotation])
@@ -53,8 +50,8 @@ func compose(name string, pods members) (sets []kueue.PodSet, err error) {
 		return nil, fmt.Errorf("the group %q has %d of its %d Pods", name, len(pods), total)
 	}
 	roles := byRole(pods)
-	if len(roles) > maxRoles {
-		return nil, fmt.Errorf("the group %q has %d roles, and may have at most %d", name, len(roles), maxRoles)
+	if len(roles) > jobs.MaxPodSets {
+		return nil, fmt.Errorf("the group %q has %d roles, and may have at most %d", name, len(roles), jobs.MaxPodSets)
 	}
 	for _, role := range roles {
 		// A Pod that has run carries its flavor's node labels, and would tie the role to that flavor.

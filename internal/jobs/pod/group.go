@@ -55,7 +55,10 @@ func newGroup(pods members, w *kueue.Workload, now time.Time) group {
 	return g
 }
 
-func serves(m member) bool { return m.Annotations[servingAnnotation] == "true" }
+func serves(m member) bool { return m.Annotations[ServingAnnotation] == "true" }
+
+// hasParent means that the Workload outlives the Pods, and that a controller makes each again under its name.
+func (g group) hasParent() bool { return g.workload != nil && jobs.ParentOf(g.workload) != nil }
 
 func (g group) podSets() ([]kueue.PodSet, error) {
 	w := g.workload
@@ -66,7 +69,7 @@ func (g group) podSets() ([]kueue.PodSet, error) {
 		return compose(g.name, g.pods)
 	}
 	// A group that only waits may still change, by an edit or by a replacement of another shape.
-	if w.Status.Admission == nil && g.pods[0].Labels[jobs.PrebuiltLabel] == "" && len(g.pods.in(running, terminating, succeeded)) == 0 {
+	if w.Status.Admission == nil && !g.hasParent() && g.pods[0].Labels[jobs.PrebuiltLabel] == "" && len(g.pods.in(running, terminating, succeeded)) == 0 {
 		if sets, err := compose(g.name, g.pods); err == nil {
 			return sets, nil
 		}
@@ -102,7 +105,7 @@ func (g group) State() jobs.State {
 	total := totalOf(g.lead.Pod)
 	state.Ready = done+len(placed.where(member.isReady)) >= total
 	// Pods that Sluice has stopped wait for their replacements. A user who deletes them all is through with the group.
-	state.Deleted = g.pods.all(member.isGone) && (g.workload == nil || !g.pods.any(member.wasStopped))
+	state.Deleted = g.pods.all(member.isGone) && !g.hasParent() && (g.workload == nil || !g.pods.any(member.wasStopped))
 	if !state.Active && !serves(g.lead) && (done >= total || g.isFinal()) {
 		state.Outcome = &jobs.Outcome{Succeeded: done >= total, Message: fmt.Sprintf("Pods succeeded: %d/%d.", done, total)}
 	}
@@ -111,6 +114,8 @@ func (g group) State() jobs.State {
 	}
 	if g.workload != nil && len(g.misfits) > 0 {
 		state.Obstacle = fmt.Errorf("the Pod %q has no role in the group's Workload, or requests more than its role has", g.misfits[0].Name)
+	} else if g.hasParent() && len(g.excess) > 0 {
+		state.Obstacle = fmt.Errorf("the group's Workload has no place for the Pod %q; delete the Workload to queue the group at its new size", g.excess[0].Name)
 	}
 	return state
 }
@@ -128,7 +133,7 @@ func (g group) replacementCondition() *metav1.Condition {
 		return nil
 	}
 	missing := slices.ContainsFunc(g.roles, func(ro role) bool { return ro.vacant > 0 })
-	if admitsFast(g.lead.Pod) {
+	if admitsFast(g.lead.Pod) || g.hasParent() {
 		// It cannot be told whether a Pod is lost or yet to come.
 		_, filled := g.tally()
 		missing = filled == 0
@@ -167,18 +172,24 @@ func (g group) Start(placements jobs.Placements) (edits []jobs.Edit, err error) 
 	return edits, nil
 }
 
-func (g group) Stop(_ []jobs.Original, why jobs.Cause) []jobs.Edit { return g.pods.stop(why, g.now) }
+func (g group) Stop(_ []jobs.Original, why jobs.Cause) []jobs.Edit {
+	// Those that wait would only be made again.
+	if g.hasParent() {
+		return g.pods.in(running).stop(why, g.now)
+	}
+	return g.pods.stop(why, g.now)
+}
 
 func (g group) Tidy(done bool) []jobs.Edit {
 	unneeded := g.replaced
 	switch {
 	case done:
 		unneeded = g.pods
-	case g.workload == nil && g.record == nil:
+	case g.workload == nil && g.record == nil, g.hasParent():
 		unneeded = g.pods.where(func(m member) bool { return m.stage == lost || m.isGone() })
 	}
 	edits := unneeded.finalize()
-	if g.workload == nil || len(edits) > 0 {
+	if g.workload == nil || g.hasParent() || len(edits) > 0 {
 		return edits
 	}
 	excess := g.excess

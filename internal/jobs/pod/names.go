@@ -2,13 +2,12 @@ package pod
 
 // Kueue's marks on a Pod, besides those in package jobs.
 const (
-	// ParentAnnotation names the framework that has handed its queue on to the Pod. Such a Pod gets no finalizer.
-	ParentAnnotation = "kueue.x-k8s.io/pod-suspending-parent"
+	// ServingAnnotation is "true" on the Pods of a group that never finishes.
+	ServingAnnotation = "kueue.x-k8s.io/pod-group-serving"
 
 	groupLabel              = "kueue.x-k8s.io/pod-group-name"
 	totalAnnotation         = "kueue.x-k8s.io/pod-group-total-count"
 	fastAdmissionAnnotation = "kueue.x-k8s.io/pod-group-fast-admission"
-	servingAnnotation       = "kueue.x-k8s.io/pod-group-serving"
 	retriableAnnotation     = "kueue.x-k8s.io/retriable-in-group"
 	roleAnnotation          = "kueue.x-k8s.io/role-hash"
 

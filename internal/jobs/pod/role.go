@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcehelpers "k8s.io/component-helpers/resource"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // roleOf names the pod set that a Pod of a group belongs to. Its author may have chosen that name, so it proves
@@ -64,6 +66,7 @@ func requests(spec *corev1.PodSpec) corev1.ResourceList {
 
 func podSetOf(pod *corev1.Pod, name kueue.PodSetReference, count int32) kueue.PodSet {
 	set := kueue.PodSet{Name: name, Count: count, Template: corev1.PodTemplateSpec{Spec: *pod.Spec.DeepCopy()}}
+	set.Template.Annotations = workload.TopologyAnnotations(pod.Annotations)
 	set.Template.Spec.NodeName, set.Template.Spec.EphemeralContainers = "", nil
 	return set
 }

@@ -46,7 +46,8 @@ var (
 
 // Validate implements jobs.Adapter.
 func (Adapter) Validate(object, old jobs.Object) field.ErrorList {
-	if old == nil {
+	// One that was only held joins its group when its parent gives it the marker.
+	if old == nil || old.GetLabels()[jobs.ManagedLabel] == "" && old.GetAnnotations()[jobs.ParentAnnotation] != "" && isGated(old.(*corev1.Pod)) {
 		return validateGroup(object.(*corev1.Pod))
 	}
 	return validateUpdate(object.(*corev1.Pod), old.(*corev1.Pod))
@@ -75,7 +76,7 @@ func validateGroup(pod *corev1.Pod) (errs field.ErrorList) {
 	if prebuilt := pod.Labels[jobs.PrebuiltLabel]; prebuilt != "" && prebuilt != name {
 		errs = append(errs, field.Invalid(labelsPath.Key(jobs.PrebuiltLabel), prebuilt, "must be the name of the group"))
 	}
-	for _, key := range []string{fastAdmissionAnnotation, servingAnnotation, retriableAnnotation} {
+	for _, key := range []string{fastAdmissionAnnotation, ServingAnnotation, retriableAnnotation} {
 		if value, found := pod.Annotations[key]; found && value != "true" && value != "false" {
 			errs = append(errs, field.NotSupported(annotationsPath.Key(key), value, []string{"true", "false"}))
 		}
@@ -88,7 +89,7 @@ func validateUpdate(pod, old *corev1.Pod) (errs field.ErrorList) {
 	for _, key := range []string{jobs.ManagedLabel, groupLabel} {
 		errs = append(errs, apivalidation.ValidateImmutableField(pod.Labels[key], old.Labels[key], labelsPath.Key(key))...)
 	}
-	for _, key := range []string{totalAnnotation, roleAnnotation, fastAdmissionAnnotation, servingAnnotation} {
+	for _, key := range []string{totalAnnotation, roleAnnotation, fastAdmissionAnnotation, ServingAnnotation} {
 		errs = append(errs, apivalidation.ValidateImmutableField(pod.Annotations[key], old.Annotations[key], annotationsPath.Key(key))...)
 	}
 	if old.Labels[groupLabel] != "" && old.Annotations[retriableAnnotation] == "false" && pod.Annotations[retriableAnnotation] != "false" {

@@ -61,7 +61,8 @@ func connect(ctx context.Context, config *rest.Config, transport *http.Client, o
 	defer cancel()
 	for _, adapter := range frameworks.Portable() {
 		resource := adapter.Kind().GroupVersion().WithResource(adapter.Kind().Resource)
-		if _, err := objects.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) {
+		// Credentials need not reach the frameworks that nobody sends.
+		if _, err := objects.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && adapter.Kind().Custom {
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)

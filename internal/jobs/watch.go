@@ -1,0 +1,268 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/internal/host"
+)
+
+const (
+	jobIndex = "job"
+	// A kind that is installed and cannot be read is tried again after firstRetry, and then ever more rarely.
+	firstRetry, lastRetry = 100 * time.Millisecond, time.Minute
+	// establishTime is more than a host takes to serve a new kind. Until then its absence is no news.
+	establishTime = 6 * time.Second
+)
+
+// watched is one kind's objects.
+type watched struct {
+	Queuer
+	installed atomic.Bool
+	// open is nil while a custom kind is not watched.
+	open atomic.Pointer[informers]
+	none cache.Indexer
+}
+
+type informers struct {
+	jobs     cache.SharedIndexInformer
+	referred map[schema.GroupVersionResource]cache.SharedIndexInformer
+	stop     func()
+}
+
+func newWatched(queuer Queuer) *watched {
+	w := &watched{Queuer: queuer}
+	w.none = cache.NewIndexer(cache.MetaNamespaceKeyFunc, w.indexers())
+	w.installed.Store(!queuer.Kind().Custom)
+	if referrer, refers := queuer.(Referrer); refers {
+		w.Queuer = referrer.With(w.lookup)
+	}
+	return w
+}
+
+func (w *watched) indexers() cache.Indexers {
+	return cache.Indexers{
+		cache.NamespaceIndex: cache.MetaNamespaceIndexFunc,
+		jobIndex:             func(object any) ([]string, error) { return []string{w.keyOf(object.(Object)).String()}, nil },
+	}
+}
+
+func (w *watched) keyOf(object Object) key {
+	return key{w.Kind().GroupKind(), object.GetNamespace(), w.NameOf(object)}
+}
+
+func (w *watched) objects() cache.Indexer {
+	if open := w.open.Load(); open != nil {
+		return open.jobs.GetIndexer()
+	}
+	return w.none
+}
+
+func (w *watched) isUnreadable() bool { return w.installed.Load() && w.open.Load() == nil }
+
+func (w *watched) lookup(resource schema.GroupVersionResource, namespace, name string) *unstructured.Unstructured {
+	if open := w.open.Load(); open != nil {
+		item, _, _ := open.referred[resource].GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
+		found, _ := item.(*unstructured.Unstructured)
+		return found
+	}
+	return nil
+}
+
+// ListWatchOf reaches a resource's objects as unstructured ones.
+func ListWatchOf(h *host.Host, resource schema.GroupVersionResource, namespace string) *cache.ListWatch {
+	client := h.Dynamic.Resource(resource).Namespace(namespace)
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, options)
+		},
+		WatchFuncWithContext: client.Watch,
+	}
+}
+
+// watch returns once all kinds that can be read have been. It then follows the custom ones as they come and go.
+func (r *Reconciler) watch(ctx context.Context) error {
+	var following sync.WaitGroup
+	watching, stop := context.WithCancel(context.WithoutCancel(ctx))
+	r.stopInformers = func() {
+		stop()
+		following.Wait()
+	}
+	defer context.AfterFunc(ctx, stop)()
+
+	changed := map[*watched]host.Signal{}
+	for _, kind := range r.kinds {
+		changed[kind] = host.NewSignal()
+	}
+	definitions, err := r.host.WatchDefinitions(watching, func() {
+		for _, signal := range changed {
+			signal.Raise()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	var first sync.WaitGroup
+	for kind, signal := range changed {
+		first.Add(1)
+		following.Go(func() { r.follow(watching, kind, definitions, signal, sync.OnceFunc(first.Done)) })
+	}
+	first.Wait()
+	r.cache.Listen(r.notice)
+	return context.Cause(ctx)
+}
+
+// follow watches a kind whenever it is installed. One whose operator is broken holds up nothing but its own jobs.
+func (r *Reconciler) follow(ctx context.Context, kind *watched, definitions cache.Store, changed host.Signal, tried func()) {
+	defer tried()
+	defer kind.close()
+	log := klog.FromContext(ctx).WithValues("framework", kind.Kind().Framework)
+	delay, reported := firstRetry, ""
+	for ctx.Err() == nil {
+		_, defined, _ := definitions.GetByKey(kind.Kind().resource().GroupResource().String())
+		kind.installed.Store(defined || !kind.Kind().Custom)
+		var retry <-chan time.Time
+		if !kind.installed.Load() && kind.close() {
+			log.Info("No longer queueing a kind: its CustomResourceDefinition is gone")
+			r.addJobsOf(kind)
+		} else if kind.isUnreadable() {
+			err := r.open(ctx, kind)
+			switch {
+			case err == nil:
+				delay, reported = firstRetry, ""
+			case ctx.Err() == nil && err.Error() != reported && (!apierrors.IsNotFound(err) || delay > establishTime):
+				log.Error(err, "Cannot read a kind, so its jobs neither start nor stop; will try again")
+				reported = err.Error()
+			}
+			if err != nil {
+				retry, delay = time.After(delay), min(2*delay, lastRetry)
+			}
+		}
+		tried()
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// close reports whether the kind was watched.
+func (w *watched) close() bool {
+	open := w.open.Swap(nil)
+	if open != nil {
+		open.stop()
+	}
+	return open != nil
+}
+
+// open returns once the kind's informers are filled.
+func (r *Reconciler) open(ctx context.Context, kind *watched) (err error) {
+	var running sync.WaitGroup
+	ctx, cancel := context.WithCancelCause(ctx)
+	i := &informers{referred: map[schema.GroupVersionResource]cache.SharedIndexInformer{}, stop: func() {
+		cancel(nil)
+		running.Wait()
+	}}
+	start := func(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler) error {
+		_, err := informer.AddEventHandler(handler)
+		if err = errors.Join(err, informer.SetTransform(withoutManagedFields), informer.SetWatchErrorHandlerWithContext(kind.onWatchError(cancel))); err != nil {
+			return err
+		}
+		running.Go(func() { informer.RunWithContext(ctx) })
+		cache.WaitFor(ctx, "", informer.HasSyncedChecker())
+		return context.Cause(ctx)
+	}
+	if referrer, refers := kind.Queuer.(Referrer); refers {
+		again := func(any) { r.addJobsOf(kind) }
+		for _, resource := range referrer.Referred() {
+			i.referred[resource] = cache.NewSharedIndexInformer(ListWatchOf(r.host, resource, metav1.NamespaceAll), new(unstructured.Unstructured), 0, nil)
+			if err == nil {
+				err = start(i.referred[resource], cache.ResourceEventHandlerFuncs{AddFunc: again, DeleteFunc: again, UpdateFunc: func(_, now any) { again(now) }})
+			}
+		}
+	}
+	if i.jobs = cache.NewSharedIndexInformer(r.listWatch(kind), kind.New(), 0, kind.indexers()); err == nil {
+		err = start(i.jobs, r.handlerOf(kind))
+	}
+	if err != nil {
+		i.stop()
+		return fmt.Errorf("watching %s: %w", kind.Kind().resource().GroupResource(), err)
+	}
+	kind.open.Store(i)
+	if kind.Kind().Custom {
+		klog.FromContext(ctx).Info("Queueing a kind", "framework", kind.Kind().Framework)
+	}
+	r.addJobsOf(kind)
+	return nil
+}
+
+// onWatchError gives up on the first list of a custom kind. Recovery cannot do without Kubernetes' own, and waits.
+func (w *watched) onWatchError(giveUp context.CancelCauseFunc) cache.WatchErrorHandlerWithContext {
+	return func(ctx context.Context, reflector *cache.Reflector, err error) {
+		if w.Kind().Custom && w.open.Load() == nil {
+			giveUp(err)
+		} else if !apierrors.IsNotFound(err) {
+			cache.DefaultWatchErrorHandler(ctx, reflector, err)
+		}
+	}
+}
+
+func withoutManagedFields(object any) (any, error) {
+	object.(Object).SetManagedFields(nil)
+	return object, nil
+}
+
+func (r *Reconciler) listWatch(queuer Queuer) *cache.ListWatch {
+	all, selector := queuer.ListWatch(r.host, metav1.NamespaceAll), r.selector(queuer.Kind())
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// An informer would make do with any version, and recovery must not miss a job that runs.
+			options.LabelSelector, options.ResourceVersion = selector, ""
+			return all.ListWithContext(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = selector
+			return all.WatchWithContext(ctx, options)
+		},
+	}
+}
+
+func (r *Reconciler) handlerOf(kind *watched) cache.ResourceEventHandler {
+	add := func(item any) {
+		if lost, ok := item.(cache.DeletedFinalStateUnknown); ok {
+			item = lost.Obj
+		}
+		r.queue.Add(kind.keyOf(item.(Object)))
+		if listener := r.listener.Load(); listener != nil {
+			(*listener)(kind, item.(Object))
+		}
+	}
+	return cache.ResourceEventHandlerFuncs{AddFunc: add, DeleteFunc: add, UpdateFunc: func(old, now any) {
+		if kind.keyOf(old.(Object)) != kind.keyOf(now.(Object)) {
+			add(old)
+		}
+		add(now)
+	}}
+}
+
+func (r *Reconciler) addJobsOf(kind *watched) {
+	for _, k := range r.allJobs() {
+		if k.kind == kind.Kind().GroupKind() {
+			r.queue.Add(k)
+		}
+	}
+}
