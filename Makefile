@@ -10,6 +10,7 @@ TOOLS := hack/tools/go.mod hack/tools/go.sum
 # Without a version that it can parse, `kubectl version` fails, and so do clients that ask the server for its own.
 KUBERNETES_STAMP = -X k8s.io/component-base/version.gitVersion=$(shell go list -C hack/tools -m -f '{{.Version}}' k8s.io/kubernetes)
 CONTROL_PLANE := $(addprefix bin/kubernetes/,etcd kube-apiserver kube-controller-manager kube-scheduler)
+OPERATORS := $(addprefix bin/lab/,appwrapper jobset kuberay lws trainer)
 
 ifeq ($(shell command -v go),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl/)
@@ -110,6 +111,10 @@ vulncheck:
 test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
 	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run 'Migrat|WithKueue'
 
+.PHONY: test-frameworks
+test-frameworks: bin/kubectl bin/lab/kueue $(OPERATORS) $(CONTROL_PLANE)
+	KUEUE=$(CURDIR)/bin/lab/kueue OPERATORS=$(CURDIR)/bin/lab go test -count 1 -timeout 20m ./e2e/attached -run Frameworks
+
 test-oldest: bin/kubectl bin/kubernetes/etcd bin/kubernetes-$(OLDEST_KUBERNETES)
 	KUBERNETES_BIN=$(CURDIR)/bin/kubernetes-$(OLDEST_KUBERNETES)/bin go test -count 1 ./e2e/attached -run Attach
 
@@ -141,6 +146,9 @@ endef
 
 bin/lab/kueue bin/lab/kueuectl:
 	$(call build-alone,sigs.k8s.io/kueue/cmd/$(@F),$(KUEUE_VERSION))
+
+$(OPERATORS): hack/operator
+	hack/operator $@
 
 bin/kubernetes-$(OLDEST_KUBERNETES):
 	@command -v micromamba >/dev/null || { echo "micromamba is missing: install it, or copy the servers of Kubernetes $(OLDEST_KUBERNETES) to $@/bin" >&2; exit 1; }

@@ -185,7 +185,9 @@ func TestJobsRunOnMembers(t *testing.T) {
 
 	t.Log("A manager that has lost its data takes up the Job where it runs. Its Workload's name is too long for a label.")
 	name := strings.Repeat("long", 15)
-	job := manager.submitJob(name, func(job *batchv1.Job) { job.Spec.BackoffLimit, job.Spec.TTLSecondsAfterFinished = new(int32(0)), new(int32(3600)) })
+	job := manager.submitJob(name, func(job *batchv1.Job) {
+		job.Spec.BackoffLimit, job.Spec.TTLSecondsAfterFinished = new(int32(0)), new(int32(3600))
+	})
 	pod := member.awaitJobPod(name)
 	manager.Kubectl("delete", "job/foreign")
 	manager.sluice.Kill()

@@ -37,6 +37,7 @@ func TestChart(t *testing.T) {
 		{"refuse bad values", n.refuseBadValues},
 		{"install", n.install},
 		{"render replicas", n.renderReplicas},
+		{"queue JobSets", n.queueJobSets},
 		{"queue two Jobs", n.queueJobs},
 		{"delete the pod", n.deletePod},
 		{"run the second Job", n.runSecondJob},
@@ -86,8 +87,6 @@ func (n *node) renderReplicas() {
 }
 
 func (n *node) queueJobs() {
-	require.NoError(n.t, os.Mkdir(n.path("jobs"), 0o700))
-	require.NoError(n.t, os.Chmod(n.path("jobs"), 0o777))
 	n.createJob("first")
 	n.createJob("second")
 	n.awaitDiary("first starts")

@@ -16,6 +16,7 @@ var (
 	imageArchive  = flag.String("image", "", "the archive that `make image` wrote; without it, the tests are skipped")
 	helmBinary    = flag.String("helm", "", "the path of helm")
 	kubernetesBin = flag.String("kubernetes", "", "the folder of kubelet and the programs of the control plane")
+	jobSetBinary  = flag.String("jobset", "", "the path of JobSet's operator")
 	etcdBinary    = flag.String("etcd", "", "the path of etcd")
 )
 

@@ -40,6 +40,8 @@ func startNode(t *testing.T) *node {
 	n.startContainerd()
 	n.startKubelet()
 	require.NoError(t, os.Mkdir(n.path("disk"), 0o700))
+	require.NoError(t, os.Mkdir(n.path("jobs"), 0o700))
+	require.NoError(t, os.Chmod(n.path("jobs"), 0o777))
 	n.Kubectl("apply", "-f", n.configure("volumes.yaml"))
 	t.Cleanup(n.explainFailure)
 	return n

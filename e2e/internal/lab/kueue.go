@@ -6,25 +6,14 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/discovery"
-
-	"sluice.dev/sluice/internal/manifests"
 )
 
 // kueueMetricsCertificates is a path that Kueue has built in, and does not start without.
 const kueueMetricsCertificates = "/etc/kueue/metrics/certs"
-
-// webhookSuffixes end the paths of the webhooks of the frameworks that a control plane serves by itself.
-var webhookSuffixes = map[string]string{
-	"batch/job": "-batch-v1-job", "pod": "--v1-pod", "deployment": "-apps-v1-deployment", "statefulset": "-apps-v1-statefulset",
-}
 
 // Kueue says how to run it.
 type Kueue struct {
@@ -54,24 +43,15 @@ func (k Kueue) Start(ctx context.Context, c *ControlPlane) (*Process, error) {
 		return nil, fmt.Errorf("finding Kueue's module: %w", err)
 	}
 	components := filepath.Join(strings.TrimSpace(string(module)), "config", "components")
-	if err := c.installCRDs(ctx, filepath.Join(components, "crd", "bases")); err != nil {
+	if err := c.InstallCRDs(ctx, filepath.Join(components, "crd", "bases")); err != nil {
 		return nil, err
 	}
 	p, err := c.start(ctx, k.Program, answers(http.DefaultClient, loopback(health)+"/readyz"), "--kubeconfig", c.Kubeconfig,
-		"--config", c.path("kueue.yaml"), "--feature-gates", "VisibilityOnDemand=false", "--zap-log-level", "error")
+		"--config", c.path("kueue.yaml"), "--feature-gates", "VisibilityOnDemand=false,SparkApplicationIntegration=true", "--zap-log-level", "error")
 	if err != nil {
 		return nil, err
 	}
-	webhooks, err := manifests.Read([]string{filepath.Join(components, "webhook", "manifests.yaml")})
-	if err != nil {
-		return nil, err
-	}
-	for _, m := range webhooks {
-		if err := k.redirect(m, webhook, c.bundle); err != nil {
-			return nil, err
-		}
-	}
-	return p, manifests.Apply(ctx, c.Config, nil, webhooks)
+	return p, c.installWebhooks(ctx, "kueue", filepath.Join(components, "webhook", "manifests.yaml"), webhook, k.serves)
 }
 
 func (c *ControlPlane) writeKueueFiles(configuration []byte) error {
@@ -83,45 +63,9 @@ func (c *ControlPlane) writeKueueFiles(configuration []byte) error {
 	return os.WriteFile(c.path("kueue.yaml"), configuration, 0o600)
 }
 
-func (c *ControlPlane) installCRDs(ctx context.Context, dir string) error {
-	crds, err := manifests.Read([]string{dir})
-	if err != nil {
-		return err
-	}
-	if err := manifests.Apply(ctx, c.Config, nil, crds); err != nil {
-		return err
-	}
-	return c.apiserver.await(ctx, func(context.Context) bool {
-		served, err := discovery.NewDiscoveryClientForConfigOrDie(c.Config).ServerResourcesForGroupVersion("kueue.x-k8s.io/v1beta2")
-		return err == nil && len(slices.DeleteFunc(served.APIResources, isSubresource)) == len(crds)
-	})
-}
-
-func isSubresource(r metav1.APIResource) bool { return strings.Contains(r.Name, "/") }
-
-// redirect keeps the webhooks for Kueue's own kinds and for its frameworks, and points them at the local process.
-func (k Kueue) redirect(m manifests.Manifest, port int, bundle []byte) (err error) {
-	// This type has every field that Kueue sets in its validating configuration, too.
-	var configuration admissionv1.MutatingWebhookConfiguration
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(m.Object.Object, &configuration); err != nil {
-		return err
-	}
-	configuration.Name = "kueue-" + configuration.Name // As in its releases.
-	var kept []admissionv1.MutatingWebhook
-	for _, webhook := range configuration.Webhooks {
-		if path := *webhook.ClientConfig.Service.Path; k.serves(path) {
-			webhook.ClientConfig = admissionv1.WebhookClientConfig{URL: new(fmt.Sprint("https://127.0.0.1:", port, path)), CABundle: bundle}
-			kept = append(kept, webhook)
-		}
-	}
-	configuration.Webhooks = kept
-	m.Object.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&configuration)
-	return err
-}
-
+// serves is true for the webhooks of Kueue's own kinds, and of its frameworks. Both end in the name of a kind.
 func (k Kueue) serves(webhookPath string) bool {
 	return strings.Contains(webhookPath, "-kueue-x-k8s-io-") || slices.ContainsFunc(k.Frameworks, func(framework string) bool {
-		suffix, known := webhookSuffixes[framework]
-		return known && strings.HasSuffix(webhookPath, suffix)
+		return strings.HasSuffix(webhookPath, "-"+path.Base(framework))
 	})
 }

@@ -13,9 +13,9 @@ import (
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
 )
 
-// BuildSluice builds the working tree, so that a test never runs a stale binary.
+// BuildSluice builds the working tree, so that a test never runs a stale binary. Without DWARF it links several times faster.
 func BuildSluice(ctx context.Context, binary string, flags ...string) error {
-	if output, err := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-o", binary}, flags, []string{"sluice.dev/sluice"})...).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-ldflags=-w", "-o", binary}, flags, []string{"sluice.dev/sluice"})...).CombinedOutput(); err != nil {
 		return fmt.Errorf("building sluice: %w\n%s", err, output)
 	}
 	return nil
