@@ -111,15 +111,19 @@ func (c *Cluster) setNode(name string, object *corev1.Node) {
 		c.forgetIfUnused(n)
 		return
 	}
-	for _, offer := range requestsOf(object.Status.Allocatable) {
+	n.readStatus()
+	c.loosen(n)
+}
+
+func (n *Node) readStatus() {
+	for _, offer := range requestsOf(n.object.Status.Allocatable) {
 		n.editResource(offer.name).allocatable = amount.Of(offer.units)
 	}
-	for _, condition := range object.Status.Conditions {
+	for _, condition := range n.object.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
 			n.ready = condition.Status
 		}
 	}
-	c.loosen(n)
 }
 
 // isHeartbeat reports whether an update leaves alone all that a verdict may rest on.

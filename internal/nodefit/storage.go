@@ -251,17 +251,21 @@ func (n *csiNode) countsDisksOf(inTreePlugin string) bool {
 	return (isInstalled && limit != noLimit) || n.hasMigrated(inTreePlugin)
 }
 
-func (c *Cluster) setCSINode(name string, object *storagev1.CSINode) {
-	var record *csiNode
-	if object != nil {
-		record = &csiNode{limits: map[string]int64{}, migrated: strings.Split(object.Annotations[corev1.MigratedPluginsAnnotationKey], ",")}
-		for _, driver := range object.Spec.Drivers {
-			if record.limits[driver.Name] = noLimit; driver.Allocatable != nil && driver.Allocatable.Count != nil {
-				record.limits[driver.Name] = int64(max(*driver.Allocatable.Count, 0))
-			}
+func newCSINode(object *storagev1.CSINode) *csiNode {
+	if object == nil {
+		return nil
+	}
+	record := &csiNode{limits: map[string]int64{}, migrated: strings.Split(object.Annotations[corev1.MigratedPluginsAnnotationKey], ",")}
+	for _, driver := range object.Spec.Drivers {
+		if record.limits[driver.Name] = noLimit; driver.Allocatable != nil && driver.Allocatable.Count != nil {
+			record.limits[driver.Name] = int64(max(*driver.Allocatable.Count, 0))
 		}
 	}
-	n := c.node(name)
+	return record
+}
+
+func (c *Cluster) setCSINode(name string, object *storagev1.CSINode) {
+	n, record := c.node(name), newCSINode(object)
 	if n.csi != nil && record != nil && maps.Equal(n.csi.limits, record.limits) && slices.Equal(n.csi.migrated, record.migrated) {
 		return
 	}
