@@ -101,3 +101,15 @@ func resetChecks(w *kueue.Workload, now time.Time) {
 		w.Status.AdmissionChecks[i] = after
 	}
 }
+
+// UpdatesFor is what the checks of a Workload that holds quota add to a set's pods.
+func UpdatesFor(w *kueue.Workload, set kueue.PodSetReference) (updates []kueue.PodSetUpdate) {
+	for _, check := range w.Status.AdmissionChecks {
+		for _, update := range check.PodSetUpdates {
+			if update.Name == set && w.Status.Admission != nil {
+				updates = append(updates, update)
+			}
+		}
+	}
+	return updates
+}

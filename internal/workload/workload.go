@@ -135,3 +135,12 @@ func RemainingPods(w *kueue.Workload, set *kueue.PodSet) int32 {
 	}
 	return set.Count
 }
+
+// PodsToRun is how many of an admitted set's pods are still needed.
+func PodsToRun(w *kueue.Workload, assigned kueue.PodSetAssignment) int32 {
+	set := PodSet(w, assigned.Name)
+	if set == nil {
+		return 0
+	}
+	return min(ptr.Deref(assigned.Count, set.Count), RemainingPods(w, set))
+}

@@ -119,8 +119,8 @@ func (n *nodeJudge) follow(e *entry, w *kueue.Workload) {
 	n.cluster.Adopt(after.key, gangs[1].Name)
 	n.state.hasNews = true
 	for _, assigned := range w.Status.Admission.PodSetAssignments {
-		after.terms += fmt.Sprintln(assigned.Name, podsToRun(w, assigned), assigned.Flavors)
-		for _, update := range updatesFor(w, assigned.Name) {
+		after.terms += fmt.Sprintln(assigned.Name, workload.PodsToRun(w, assigned), assigned.Flavors)
+		for _, update := range workload.UpdatesFor(w, assigned.Name) {
 			after.terms += fmt.Sprintln(update.NodeSelector, len(update.Tolerations))
 		}
 	}
@@ -130,7 +130,7 @@ func (n *nodeJudge) follow(e *entry, w *kueue.Workload) {
 	var sets []nodefit.PodSet
 	for _, assigned := range w.Status.Admission.PodSetAssignments {
 		if workload.PodSet(w, assigned.Name) != nil {
-			sets = append(sets, n.podSet(w, assigned, podsToRun(w, assigned)))
+			sets = append(sets, n.podSet(w, assigned, workload.PodsToRun(w, assigned)))
 		}
 	}
 	n.cluster.Reserve(after.key, sets, before.planned.placementOf(sets))
@@ -141,14 +141,6 @@ func (n *nodeJudge) runsElsewhere(w *kueue.Workload) bool {
 	return w.Status.ClusterName != nil || slices.ContainsFunc(w.Status.AdmissionChecks, func(state kueue.AdmissionCheckState) bool {
 		return n.state.checks[state.Name].controller == kueue.MultiKueueControllerName
 	})
-}
-
-func podsToRun(w *kueue.Workload, assigned kueue.PodSetAssignment) int32 {
-	set := workload.PodSet(w, assigned.Name)
-	if set == nil {
-		return 0
-	}
-	return min(ptr.Deref(assigned.Count, set.Count), workload.RemainingPods(w, set))
 }
 
 // placementOf has no nodes for the sets that were not judged, and is nil if none was.

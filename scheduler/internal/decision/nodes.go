@@ -200,22 +200,10 @@ func (n *nodeJudge) podSet(w *kueue.Workload, assigned kueue.PodSetAssignment, c
 			add(flavor.Spec.NodeLabels, flavor.Spec.Tolerations)
 		}
 	}
-	for _, update := range updatesFor(w, assigned.Name) {
+	for _, update := range workload.UpdatesFor(w, assigned.Name) {
 		add(update.NodeSelector, update.Tolerations)
 	}
 	return set
-}
-
-// updatesFor is what the checks of a Workload that holds quota add to a set's pods.
-func updatesFor(w *kueue.Workload, set kueue.PodSetReference) (updates []kueue.PodSetUpdate) {
-	for _, check := range w.Status.AdmissionChecks {
-		for _, update := range check.PodSetUpdates {
-			if update.Name == set && w.Status.Admission != nil {
-				updates = append(updates, update)
-			}
-		}
-	}
-	return updates
 }
 
 // reserve leaves a note for follow, which takes the room for every admission, judged or not.

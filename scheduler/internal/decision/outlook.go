@@ -131,7 +131,7 @@ func describeHolder(o *v1alpha1.Outlook, e *entry) {
 
 func assignmentsOf(w *kueue.Workload) (assignments []v1alpha1.Assignment) {
 	for _, set := range w.Status.Admission.PodSetAssignments {
-		a := v1alpha1.Assignment{PodSet: string(set.Name), Count: podsToRun(w, set), Usage: set.ResourceUsage, Flavors: map[corev1.ResourceName]string{}}
+		a := v1alpha1.Assignment{PodSet: string(set.Name), Count: workload.PodsToRun(w, set), Usage: set.ResourceUsage, Flavors: map[corev1.ResourceName]string{}}
 		for name, flavor := range set.Flavors {
 			a.Flavors[name] = string(flavor)
 		}
