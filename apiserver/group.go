@@ -27,6 +27,7 @@ func addOwnTypes(scheme *runtime.Scheme) {
 	scheme.AddKnownTypes(v1alpha1.GroupVersion(),
 		&v1alpha1.Delivery{}, &v1alpha1.DeliveryList{},
 		&v1alpha1.MemberCluster{}, &v1alpha1.MemberClusterList{},
+		&v1alpha1.NodeGroup{}, &v1alpha1.NodeGroupList{},
 		&v1alpha1.Placement{}, &v1alpha1.PlacementList{},
 		&v1alpha1.PlacementPolicy{}, &v1alpha1.PlacementPolicyList{},
 	)

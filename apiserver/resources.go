@@ -31,6 +31,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry/membercluster"
 	"sluice.dev/sluice/apiserver/internal/registry/multikueuecluster"
 	"sluice.dev/sluice/apiserver/internal/registry/namespace"
+	"sluice.dev/sluice/apiserver/internal/registry/nodegroup"
 	"sluice.dev/sluice/apiserver/internal/registry/placement"
 	"sluice.dev/sluice/apiserver/internal/registry/placementpolicy"
 	"sluice.dev/sluice/apiserver/internal/registry/provisioningconfig"
@@ -93,6 +94,7 @@ func newResources(
 	add(registry.New(backend, custom("MultiKueueConfig"), registry.Rules[*kueue.MultiKueueConfig]{}))
 	add(registry.New(backend, delivery.Shape(), delivery.Rules(authorize)))
 	add(registry.New(backend, membercluster.Shape(), membercluster.Rules()))
+	add(registry.New(backend, nodegroup.Shape(), nodegroup.Rules(settings, c.Host != nil)))
 	add(registry.New(backend, placement.Shape(), placement.Rules()))
 	add(registry.New(backend, placementpolicy.Shape(), placementpolicy.Rules()))
 	add(registry.New(backend, custom("ProvisioningRequestConfig"), provisioningconfig.Rules(c.Host != nil)))

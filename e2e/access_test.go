@@ -57,6 +57,8 @@ func memberVerbs() map[string]string {
 		"deliveries.sluice.dev/status":     nothing,
 		"memberclusters.sluice.dev":        nothing,
 		"memberclusters.sluice.dev/status": nothing,
+		"nodegroups.sluice.dev":            nothing,
+		"nodegroups.sluice.dev/status":     nothing,
 		"placementpolicies.sluice.dev":     nothing,
 		"placements.sluice.dev":            read,
 		"placements.sluice.dev/status":     read,

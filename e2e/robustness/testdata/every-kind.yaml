@@ -64,3 +64,11 @@ items:
   kind: Delivery
   metadata: {name: edge.7be12c49fca7428bf8c4}
   spec: {action: Observe, started: true, copy: {cluster: edge, namespace: team, name: found, workload: found, uid: gone}}
+- apiVersion: sluice.dev/v1alpha1
+  kind: NodeGroup
+  metadata: {name: gpu}
+  spec:
+    scaleTargetRef: {apiVersion: cluster.x-k8s.io/v1beta2, kind: MachineDeployment, namespace: default, name: gpu}
+    maxSize: 4
+    nodeSelector: {pool: gpu}
+    template: {instanceType: g5.xlarge}
