@@ -72,6 +72,7 @@ FILE_TESTS := TestRefusesToStartAndSaysWhy|TestStopsInReverseOnSIGTERM|TestHealt
 
 .PHONY: soak soak-replicas test-etcd
 soak: soak-replicas
+	go test -count 1 ./controllers/internal/nodegroup/plan -run RandomHistories -seeds 2000
 	go test -count 1 -timeout 0 -v ./e2e/robustness -run 'TestFaults$$|TestChurn' -kills $(KILLS) -churn $(CHURN) -seed $(SEED)
 	go test -count 1 -timeout 0 ./controllers/internal/dispatch -run TestInvariants -seeds 20000
 
