@@ -21,6 +21,7 @@ import (
 	"sluice.dev/sluice/controllers/internal/multikueuecheck"
 	"sluice.dev/sluice/controllers/internal/multikueuecluster"
 	"sluice.dev/sluice/controllers/internal/namespace"
+	"sluice.dev/sluice/controllers/internal/nodegroup"
 	"sluice.dev/sluice/controllers/internal/placement"
 	"sluice.dev/sluice/controllers/internal/priorityclass"
 	"sluice.dev/sluice/controllers/internal/provisioningcheck"
@@ -36,6 +37,7 @@ import (
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 )
@@ -86,6 +88,7 @@ func table() []controller {
 		{"multikueuecheck", multikueuecheck.Start, nothing},
 		{"multikueuecluster", multikueuecluster.Start, nothing},
 		{"namespace", namespace.Start, ownNamespaces},
+		{"nodegroup", nodegroup.Start, aHost},
 		{"placement", placement.Start, nothing},
 		{"provisioningcheck", provisioningcheck.Start, aHost},
 		{"resourceflavor", resourceflavor.Start, nothing},
@@ -140,6 +143,7 @@ type Config struct {
 	Events      *events.Recorder
 	Queues      queuestatus.Source
 	Quotas      Quotas
+	Autoscaling *metrics.Autoscaling
 	Placement   config.Placement
 	// Plugins names those that are on.
 	Plugins []string
@@ -153,6 +157,7 @@ type Config struct {
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
 	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
+	env.Autoscaling = c.Autoscaling
 	env.Placement, env.Plugins = c.Placement, c.Plugins
 	env.Members, env.KubeconfigDir, env.Jobs = new(multikueue.Connections), c.KubeconfigDir, c.Jobs
 	var running sync.WaitGroup

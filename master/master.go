@@ -313,6 +313,6 @@ func (t *term) runControllers(context.Context) (runFunc, error) {
 		Names: t.controllers, RateLimiter: t.rateLimiter, Settings: t.settings, Client: t.client, Cache: t.cache, Events: t.recorder, Queues: t.scheduler, Host: t.host,
 		Placement: t.placement, Plugins: t.plugins,
 		KubeconfigDir: t.kubeconfigDir, Jobs: t.reconciler,
-		Quotas: controllers.Quotas{Quotas: t.quotaOptions, Keeper: t.quotas, Enforced: t.enforced},
+		Quotas: controllers.Quotas{Quotas: t.quotaOptions, Keeper: t.quotas, Enforced: t.enforced}, Autoscaling: t.metrics.Autoscaling,
 	}.Run, nil
 }

@@ -20,6 +20,14 @@ func scalingRules(mode v1alpha1.AutoscalerMode) grant {
 	case v1alpha1.AutoscalerBuiltin:
 		return grant{cluster: []rbacv1.PolicyRule{
 			rule(provisioning.Group, of("provisioningrequests/status"), of("update")),
+			rule("apps", of("daemonsets"), of("list", "watch")),
+			rule("policy", of("poddisruptionbudgets"), of("list", "watch")),
+			// A NodeGroup may name anything that can be scaled.
+			rule(rbacv1.APIGroupAll, of("*/scale"), of("get", "patch")),
+			rule("cluster.x-k8s.io", of("machinedeployments", "machinesets"), of("get")),
+			rule("cluster.x-k8s.io", of("machines"), of("list", "watch", "patch")),
+			rule("", of("nodes"), of("patch")),
+			rule("", of("pods/eviction"), of("create")),
 		}}
 	case v1alpha1.AutoscalerExternal:
 		return grant{namespace: []rbacv1.PolicyRule{rule("apps", of("deployments"), of("create", "patch"), UpstreamAutoscaler)}}

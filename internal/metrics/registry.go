@@ -1,7 +1,7 @@
 // Package metrics serves /metrics: Kueue's series under Kueue's names, and the process's own beside them.
 //
 // Gauges are the scheduler's census at the time of the scrape. Counters and histograms are derived from the
-// stored changes of Workloads. So no other part knows of metrics.
+// stored changes of Workloads. So no other part knows of metrics, but for the autoscaler, whose decisions leave no other trace.
 package metrics
 
 import (
@@ -26,6 +26,8 @@ const censusTimeout = 5 * time.Second
 
 // Registry is one server's metrics.
 type Registry struct {
+	Autoscaling *Autoscaling
+
 	selection selection
 	leader    queuestatus.Inspector
 	// lasting has what outlives a term.
@@ -42,7 +44,7 @@ func New(settings *config.Settings, leader queuestatus.Inspector, more ...promet
 		return nil, err
 	}
 	r := &Registry{
-		selection: selection, leader: leader, lasting: prometheus.NewRegistry(),
+		Autoscaling: newAutoscaling(settings), selection: selection, leader: leader, lasting: prometheus.NewRegistry(),
 		attempts: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "kueue_admission_attempts_total", ConstLabels: role(),
 			Help: "Decisions that tried a Workload. The result is success if one was admitted, and else inadmissible.",
@@ -52,7 +54,7 @@ func New(settings *config.Settings, leader queuestatus.Inspector, more ...promet
 			Help: "Time taken by a decision that tried a Workload.",
 		}, []string{"result"}),
 	}
-	r.lasting.MustRegister(r.attempts, r.attemptDuration, buildInfo())
+	r.lasting.MustRegister(r.attempts, r.attemptDuration, r.Autoscaling, buildInfo())
 	r.lasting.MustRegister(more...)
 	return r, nil
 }

@@ -17,6 +17,7 @@ import (
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/metrics"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/queuestatus"
 	"sluice.dev/sluice/internal/tenant/keeper"
@@ -33,6 +34,8 @@ type Env struct {
 	Events   *events.Recorder
 	Queues   queuestatus.Source
 	Quotas   Quotas
+	// Autoscaling counts what the built-in autoscaler does.
+	Autoscaling *metrics.Autoscaling
 	// Members is filled by the multikueuecluster controller.
 	Members   *multikueue.Connections
 	Placement config.Placement
