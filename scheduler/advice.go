@@ -41,6 +41,7 @@ func newAdvisers(cache *client.Cache) advisers {
 func (s *Scheduler) Explain(ctx context.Context, w *kueue.Workload, mayList queuestatus.MayList) (v1alpha1.Outlook, error) {
 	return advise(ctx, s, mayList, func(f *decision.Fork, inquiry decision.Inquiry) v1alpha1.Outlook {
 		outlook := f.Explain(inquiry, w)
+		explainProvisioning(s.advisers.cache, w, &outlook)
 		placement.Explain(s.advisers.cache, w, &outlook)
 		return outlook
 	})

@@ -60,6 +60,17 @@ func TestLiveUpdate(t *testing.T) {
 	b.await("#scope h1", "^vision$")
 }
 
+// The test writes what an autoscaler would, since a standalone server has none.
+func TestNodeGroups(t *testing.T) {
+	b, s := newTab(t), serve(t, withQueues, "--manifests=testdata/groups.yaml")
+	b.open(s.dashboard().Link)
+	b.await("#groups-section", "Node groups gpu 0 to 8 nodes ready 0 / 8 No autoscaler has looked at it$")
+	const status = `{"status": {"targetSize": 5, "readyNodes": 2, "message": "Waiting for 3 nodes",
+  "conditions": [{"type": "CanGrow", "status": "True", "reason": "BelowMaximum", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`
+	require.NoError(t, s.kueue.RESTClient().Patch(types.MergePatchType).AbsPath("/apis/sluice.dev/v1alpha1/nodegroups/gpu/status").Body([]byte(status)).Do(t.Context()).Error())
+	b.await("#groups", "ready 2 / 8 Waiting for 3 nodes$")
+}
+
 func TestExplanation(t *testing.T) {
 	b, s := newTab(t), serve(t, withQueues)
 	s.submit("vision/holder", "cpu=6", lasting(2*time.Hour))

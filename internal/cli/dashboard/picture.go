@@ -12,9 +12,10 @@ import (
 // picture is an Overview as the page has it. It never changes.
 type picture struct {
 	// Scopes are in depth-first order, from the one of everything.
-	Scopes  []*scope `json:"scopes"`
-	Tenants []tenant `json:"tenants"`
-	Notes   []string `json:"notes"`
+	Scopes     []*scope             `json:"scopes"`
+	Tenants    []tenant             `json:"tenants"`
+	NodeGroups []overview.NodeGroup `json:"nodeGroups,omitempty"`
+	Notes      []string             `json:"notes"`
 
 	byID      map[scopeID]*scope
 	workloads []overview.Workload
@@ -56,7 +57,7 @@ type tenant struct {
 }
 
 func newPicture(o *overview.Overview) *picture {
-	p := &picture{Tenants: []tenant{}, Notes: append([]string{}, o.Notes...), byID: map[scopeID]*scope{}, workloads: o.Workloads}
+	p := &picture{Tenants: []tenant{}, NodeGroups: o.NodeGroups, Notes: append([]string{}, o.Notes...), byID: map[scopeID]*scope{}, workloads: o.Workloads}
 	all := p.add(&scope{ID: everything, Name: "All queues"}, nil, o.Counts, nil)
 	p.addChildren(all, o.Cohorts, o.ClusterQueues)
 	for _, s := range p.Scopes {

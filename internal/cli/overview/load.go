@@ -78,6 +78,9 @@ func read(ctx context.Context, server *connect.Server, options Options) (*readin
 	if err := r.listNamespaced(ctx); err != nil {
 		return nil, err
 	}
+	if err := r.listNodeGroups(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.listPlacements(ctx); err != nil {
 		return nil, err
 	}

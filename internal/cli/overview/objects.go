@@ -21,6 +21,7 @@ type objects struct {
 	localQueues   map[types.NamespacedName]*kueue.LocalQueue
 	tenantQuotas  map[string]*quotav1.ClusterResourceQuota
 	workloads     map[types.NamespacedName]*Workload
+	nodeGroups    map[string]*v1alpha1.NodeGroup
 	noFits        map[types.NamespacedName]noFit
 	// positions count from 1.
 	positions map[types.NamespacedName]int
@@ -34,7 +35,7 @@ func newObjects() *objects {
 		cohorts: map[string]*kueue.Cohort{}, clusterQueues: map[string]*kueue.ClusterQueue{},
 		localQueues: map[types.NamespacedName]*kueue.LocalQueue{}, tenantQuotas: map[string]*quotav1.ClusterResourceQuota{},
 		workloads: map[types.NamespacedName]*Workload{}, positions: map[types.NamespacedName]int{},
-		noFits: map[types.NamespacedName]noFit{},
+		noFits: map[types.NamespacedName]noFit{}, nodeGroups: map[string]*v1alpha1.NodeGroup{},
 	}
 }
 
@@ -51,6 +52,8 @@ func (o *objects) store(object runtime.Object, exists bool) {
 		set(o.tenantQuotas, object.Name, object, exists)
 	case *quotav1.AppliedClusterResourceQuota:
 		set(o.tenantQuotas, object.Name, (*quotav1.ClusterResourceQuota)(object), exists)
+	case *v1alpha1.NodeGroup:
+		set(o.nodeGroups, object.Name, object, exists)
 	case *v1alpha1.Placement:
 		o.storePlacement(object, exists)
 	case *kueue.Workload:
@@ -93,7 +96,7 @@ func (o *objects) overview() *Overview {
 		view.TenantQuotas = append(view.TenantQuotas, newTenantQuota(o.tenantQuotas[name]))
 	}
 
-	view.Unplaced = o.unplaced()
+	view.NodeGroups, view.Unplaced = o.sortedNodeGroups(), o.unplaced()
 	view.Workloads = o.sortedWorkloads()
 	for rest := view.Workloads; len(rest) > 0; {
 		name := rest[0].ClusterQueue

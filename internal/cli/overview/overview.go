@@ -18,6 +18,7 @@ type Overview struct {
 	Cohorts       []*Cohort       `json:"cohorts"`
 	ClusterQueues []*ClusterQueue `json:"clusterQueues"`
 	TenantQuotas  []TenantQuota   `json:"tenantQuotas"`
+	NodeGroups    []NodeGroup     `json:"nodeGroups,omitempty"`
 	Unplaced      []Unplaced      `json:"unplaced,omitempty"`
 	// Notes are sentences about what is left out, and about LocalQueues that lead nowhere.
 	Notes []string `json:"notes,omitempty"`

@@ -74,12 +74,13 @@ func pendingChecks(w *kueue.Workload) (reason, message string) {
 		if check.State != kueue.CheckStateReady {
 			names = append(names, string(check.Name))
 			messages = append(messages, string(check.Name)+": "+cmp.Or(check.Message, string(check.State)))
+			reason = cmp.Or(reason, nodesReason(check.Message))
 		}
 	}
 	if len(names) == 0 {
 		return "", ""
 	}
-	return "waits for check " + strings.Join(names, ", "), strings.Join(messages, "; ")
+	return cmp.Or(reason, "waits for check "+strings.Join(names, ", ")), strings.Join(messages, "; ")
 }
 
 // requestsOf is what the Workload is charged, or else what its pods ask for.

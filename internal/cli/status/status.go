@@ -17,7 +17,7 @@ func NewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status [COHORT | CLUSTERQUEUE]",
 		Short: "Show the queues, and how much of their quota is in use",
-		Long: "Show the tree of cohorts and ClusterQueues, with what each uses of its nominal quota, what it borrows, and how many Workloads run and wait. Tenant quotas follow.\n" +
+		Long: "Show the tree of cohorts and ClusterQueues, with what each uses of its nominal quota, what it borrows, and how many Workloads run and wait. Tenant quotas and node groups follow.\n" +
 			"With --namespace, only that namespace's LocalQueues and tenant quotas are shown.",
 		Example: "  sluice status\n" +
 			"  sluice status research --watch\n" +

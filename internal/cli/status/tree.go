@@ -36,7 +36,21 @@ func (r tree) draw(t *output.Terminal, _ time.Time) {
 		p.tenantQuota(q)
 	}
 	t.Table(p.rows(t.Width))
+	drawNodeGroups(t, r.NodeGroups)
 	drawUnplaced(t, r.Unplaced)
+}
+
+func drawNodeGroups(t *output.Terminal, groups []overview.NodeGroup) {
+	for _, g := range groups {
+		sizes := fmt.Sprintf("%d of %d ready", g.ReadyNodes, g.TargetSize)
+		t.Printf("\n")
+		t.Table([][]output.Text{{output.Join(output.Bold(g.Name), output.Dim(" node group")), output.Plain(sizes), output.Dim(fmt.Sprintf("min %d, max %d", g.MinSize, g.MaxSize))}})
+		if g.IsStuck {
+			t.Wrap("   ", output.Warn(g.Message))
+		} else if g.Message != "" {
+			t.Wrap("   ", output.Plain(g.Message))
+		}
+	}
 }
 
 func drawUnplaced(t *output.Terminal, groups []overview.Unplaced) {

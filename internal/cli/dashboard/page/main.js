@@ -4,6 +4,7 @@ import { adoptToken } from "./api.js";
 import { follow } from "./connection.js";
 import { byId, hasModifier, html, show } from "./dom.js";
 import { Explanation } from "./explanation.js";
+import { NodeGroups } from "./groups.js";
 import { go } from "./route.js";
 import { Scope } from "./scope.js";
 import { Tenants } from "./tenants.js";
@@ -12,6 +13,7 @@ import { Workloads } from "./workloads.js";
 
 const tree = new Tree();
 const tenants = new Tenants();
+const nodeGroups = new NodeGroups();
 const scope = new Scope();
 const workloads = new Workloads();
 const explanation = new Explanation();
@@ -20,7 +22,7 @@ let overview;
 function render() {
   if (!overview) return;
   // The first scope is always there: it is the sum of the others.
-  const isEmpty = overview.scopes.length === 1 && overview.tenants.length === 0;
+  const isEmpty = overview.scopes.length === 1 && overview.tenants.length === 0 && !overview.nodeGroups;
   document.body.dataset.view = isEmpty ? "empty" : "app";
   if (isEmpty) {
     show(byId("welcome"), drawWelcome(overview.notes));
@@ -28,6 +30,7 @@ function render() {
   }
   tree.show(overview.scopes);
   tenants.show(overview.tenants);
+  nodeGroups.show(overview.nodeGroups);
   scope.show(overview);
   workloads.show(overview);
   explanation.show();
