@@ -64,7 +64,7 @@ spec:
   template:
     metadata: {labels: {control-plane: controller-manager}}
     spec:
-      containers: [{name: manager, image: kueue}]
+      containers: [{name: manager, image: "kueue:v0.19.0", args: [--feature-gates=PriorityBoost=true]}]
       volumes: [{name: manager-config, configMap: {name: kueue-manager-config}}]
 ---
 apiVersion: v1
@@ -72,6 +72,8 @@ kind: ConfigMap
 metadata: {name: kueue-manager-config}
 data:
   controller_manager_config.yaml: |
+    apiVersion: config.kueue.x-k8s.io/v1beta2
+    kind: Configuration
     manageJobsWithoutQueueName: true
     managedJobsNamespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-public}}
     integrations: {frameworks: [batch/job, deployment]}
@@ -110,7 +112,7 @@ func TestMigration(t *testing.T) {
 	info, err := os.Stat(file)
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode())
-	assert.Len(t, strings.Fields(c.Kubectl("create", "--dry-run=client", "-f", file, "-o", "name")), 3+len(before))
+	assert.Len(t, strings.Fields(c.Kubectl("create", "--dry-run=client", "-f", file, "-o", "name")), 4+len(before))
 
 	for _, old := range before {
 		w, err := c.kueue.Workloads(c.namespace).Get(t.Context(), old.Name, metav1.GetOptions{})
@@ -120,7 +122,7 @@ func TestMigration(t *testing.T) {
 	}
 	assert.Equal(t, c.Field("clusterqueue/line", "{.metadata.uid}"), c.Field("localqueue/line", "{.metadata.ownerReferences[0].uid}"))
 	assert.Contains(t, c.Kubectl("get", "clusterqueue/line", "--show-managed-fields", "-o", "jsonpath={..manager}"), "kubectl-client-side-apply")
-	c.Kubectl("get", "configmap/owned")
+	c.Kubectl("get", "configmap/owned", "topology/racks")
 	c.Await("clusterqueue/line", "{.status.admittedWorkloads} {.status.pendingWorkloads}", "2 5")
 
 	// The waiting take their turns in Kueue's order, in the room that the running Job leaves.
@@ -160,6 +162,7 @@ func (c *cluster) fillKueue() (workloads []kueue.Workload) {
 	c.in("kueue-system").awaitRunning("control-plane", 1)
 	c.Apply(roomForTwo, jobInLine("running"), podInLine("running"))
 	c.awaitRunning("", 2)
+	c.Apply("{apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: racks}, spec: {levels: [{nodeLabel: rack}]}}")
 	c.Apply(jobInLine("a"), jobInLine("b"), podInLine("c"), jobInLine("d"), jobInLine("e"))
 
 	owner := func(kind string) string {
@@ -186,24 +189,25 @@ func (c *cluster) checkRefusals(file string) {
 		return stdout + stderr
 	}
 	obstacles := `
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: Topology, metadata: {name: racks}, spec: {levels: [{nodeLabel: rack}]}}
----
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: Workload
-metadata: {name: train, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: train, uid: u}]}
+metadata: {name: train, ownerReferences: [{apiVersion: example.com/v1, kind: Training, name: train, uid: u}]}
 spec: {podSets: [{name: main, template: {spec: {containers: [{name: main}]}}}]}`
 	c.Apply(obstacles)
 	c.Kubectl("annotate", "job/e", fmt.Sprintf(`%s={"uid": %q}`, jobs.RecordAnnotation, c.currentJob("e").UID))
 	output := refused("--yes")
 	assert.Contains(c.t, output, "Job default/e: Sluice would take it for admitted")
 	c.Kubectl("annotate", "job/e", jobs.RecordAnnotation+"-")
-	assert.Contains(c.t, output, "Topology racks: Sluice does not serve this kind")
-	assert.Contains(c.t, output, "Workload default/train: Sluice has no adapter for its owner, RayJob.ray.io train")
+	assert.Contains(c.t, output, "Workload default/train: Sluice has no adapter for its owner, a Training.example.com")
+	report, _, err := c.cli("", "migrate", "--check")
+	assert.EqualError(c.t, err, "exit status 2")
+	assert.Regexp(c.t, `Would not work\n- The migration would not begin: .* a Training.example.com\n +Workload default/train\n +Remedy: .*\n\nWould not work: 1\.`, report)
 	c.Pipe(obstacles, "delete", "-f", "-")
+	c.checkLive()
 
 	output = refused()
 	for _, want := range []string{
-		"scale Deployment kueue-system/kueue-controller-manager to 0", "(ResourceFlavor: 1, ClusterQueue: 1, LocalQueue: 1, Workload: 7) to " + file,
+		"scale Deployment kueue-system/kueue-controller-manager to 0", "(Topology: 1, ResourceFlavor: 1, ClusterQueue: 1, LocalQueue: 1, Workload: 7) to " + file,
 		"delete MutatingWebhookConfiguration kueue-mutating-webhook-configuration", "delete APIService v1beta2.visibility.kueue.x-k8s.io",
 		"delete CustomResourceDefinition workloads.kueue.x-k8s.io", "no terminal to ask on; pass --yes",
 	} {
@@ -216,6 +220,30 @@ spec: {podSets: [{name: main, template: {spec: {containers: [{name: main}]}}}]}`
 	c.Kubectl("get", "apiservice/v1beta2.visibility.kueue.x-k8s.io")
 	assert.NoFileExists(c.t, file)
 	assert.Contains(c.t, c.Refused("", "get", "namespace/sluice-system"), "NotFound")
+}
+
+// checkLive runs sluice migrate --check as somebody who may change nothing.
+func (c *cluster) checkLive() {
+	c.Kubectl("create", "clusterrole", "reader", "--verb=get,list", "--resource=*.*")
+	c.Kubectl("create", "clusterrolebinding", "reader", "--clusterrole=reader", "--user=reader")
+	c.Kubectl("create", "rolebinding", "scraper", "--clusterrole=kueue-metrics-reader", "--user=scraper")
+	var report string
+	c.eventually(func(collect *assert.CollectT) {
+		var stderr string
+		var err error
+		report, stderr, err = c.cli("", "migrate", "--check", "--as=reader")
+		assert.NoError(collect, err, "%s%s", report, stderr)
+	})
+	works, differs, _ := strings.Cut(report, "\nDiffers\n")
+	for _, want := range []string{"ClusterQueue line", "Workload default/job-", "Job default/running", "Pod default/c", "ConfigMap kueue-system/kueue-manager-config"} {
+		assert.Contains(c.t, works, want)
+	}
+	for _, want := range []string{
+		"Topology racks", "RoleBinding default/scraper", "PriorityBoost=true has no effect", "Add waitForPodsReady: {}",
+		"no default StorageClass", "needs the role cluster-admin", "Deployment kueue-system/kueue-controller-manager",
+	} {
+		assert.Contains(c.t, differs, want)
+	}
 }
 
 // checkGuard runs while the cluster has no webhook at all.

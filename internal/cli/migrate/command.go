@@ -66,8 +66,6 @@ func NewCommand() *cobra.Command {
 			return o.checkFiles(command)
 		case !o.onlyCheck && !o.format.ForPeople():
 			return errors.New("--output needs --check")
-		case len(o.files) > 1:
-			return errors.New("--file may be repeated only with --check")
 		}
 		return onCluster(command, args)
 	}
@@ -76,7 +74,7 @@ func NewCommand() *cobra.Command {
 
 func (o options) migrate(ctx context.Context, m *migration) (err error) {
 	if m.file = defaultFile; len(o.files) > 0 {
-		m.file = o.files[0]
+		m.file = o.files[len(o.files)-1]
 	}
 	if m.file, err = filepath.Abs(m.file); err != nil {
 		return fmt.Errorf("--file: %w", err)

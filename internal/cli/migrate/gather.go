@@ -81,6 +81,10 @@ func (m *migration) gatherInstallation(ctx context.Context, s *check.Setup) (err
 	if m.scope, err = m.readScope(ctx); err == nil && m.scope.source == nil {
 		s.Report.Add(check.Differs, m.Address, "Kueue's Configuration is not in the cluster, so all is judged by Sluice's defaults", "Check its file with --file")
 	}
+	for _, kind := range m.scope.Integrations.ExternalFrameworks {
+		s.Report.Add(check.Differs, kind, "An outside controller would see its Workloads deleted and made again, and may stop their work",
+			"Stop that controller before the migration, and start it afterwards")
+	}
 	return err
 }
 

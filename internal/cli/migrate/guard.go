@@ -60,6 +60,10 @@ func (m *migration) queuedWork(kind jobs.Kind, listed []string) string {
 	for _, key := range keys {
 		managed += fmt.Sprintf(" || object.metadata.?labels[?%[1]q].hasValue() || !(%[2]s) && oldObject.metadata.?labels[?%[1]q].hasValue()", key, creates)
 	}
+	if kind.Marker != "" {
+		// The Pod of a queued StatefulSet gets its labels from a webhook.
+		managed += fmt.Sprintf(" || object.metadata.?annotations[?%q].hasValue()", jobs.ParentAnnotation)
+	}
 	// The host must be able to start Sluice, or Kueue again.
 	exempt := []string{metav1.NamespaceSystem, m.Namespace}
 	for _, deployment := range m.kueue.deployments {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -90,6 +91,9 @@ func (m *migration) announce() {
 		fmt.Sprintf("restore %s from %s", count(m.objects), m.file))
 	m.Enumerate(fmt.Sprintf("On %s, this will:", m.Address), steps)
 	m.Say("No Job is suspended and no Pod is deleted.")
+	if external := m.scope.Integrations.ExternalFrameworks; len(external) > 0 {
+		m.Say("Stop the controllers of %s until the end. They may stop work whose Workload goes, and new work of theirs is not held back.", strings.Join(external, ", "))
+	}
 	if m.scope.source == nil {
 		m.Say("Kueue's Configuration is not in the cluster. If it has manageJobsWithoutQueueName, work without a label is not held back meanwhile.")
 	}

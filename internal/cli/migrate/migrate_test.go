@@ -29,17 +29,21 @@ func parse(t *testing.T, texts ...string) (objects []*unstructured.Unstructured)
 
 func TestObstacles(t *testing.T) {
 	const (
-		ofJob  = `ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train}]`
+		ofJob  = `ownerReferences: [{apiVersion: batch/v1, kind: Job, name: train, controller: true}]`
 		placed = `admission: {clusterQueue: q, podSetAssignments: [{name: main, topologyAssignment: {levels: [rack]}}]}`
 	)
+	var s scope
+	s.Integrations.ExternalFrameworks = []string{"PipelineRun.v1.tekton.dev"}
 	var found []string
-	for _, o := range obstacles(parse(t,
+	for _, o := range s.obstacles(parse(t,
 		`{kind: Reservation, metadata: {name: tomorrow}}`,
 		`{kind: Topology, metadata: {name: racks}}`,
 		`{kind: LocalQueue, metadata: {namespace: a, name: q, ownerReferences: [{apiVersion: example.com/v1, kind: Team, name: a}]}}`,
 		`{kind: Workload, metadata: {namespace: a, name: plain}}`,
 		`{kind: Workload, metadata: {namespace: a, name: job, `+ofJob+`}}`,
 		`{kind: Workload, metadata: {namespace: a, name: volcano, ownerReferences: [{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, name: train}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: ray, ownerReferences: [{apiVersion: ray.io/v1, kind: RayJob, name: train}]}}`,
+		`{kind: Workload, metadata: {namespace: a, name: outside, ownerReferences: [{apiVersion: tekton.dev/v1, kind: PipelineRun, name: build}]}}`,
 		`{kind: Workload, metadata: {namespace: a, name: placed, `+ofJob+`}, status: {`+placed+`}}`,
 		`{kind: Workload, metadata: {namespace: a, name: done, `+ofJob+`}, status: {`+placed+`, conditions: [{type: Finished, status: "True"}]}}`,
 		`{kind: Workload, metadata: {namespace: a, name: pod, ownerReferences: [{apiVersion: v1, kind: Pod, name: p}]}, status: {`+placed+`}}`,

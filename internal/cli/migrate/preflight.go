@@ -84,7 +84,7 @@ func (m *migration) readObjects(ctx context.Context) (all []*unstructured.Unstru
 		all = append(all, objects...)
 	}
 	marked, err := m.alreadyMarked(ctx)
-	return all, append(obstacles(all), marked...), err
+	return all, append(m.scope.obstacles(all), marked...), err
 }
 
 // collect reads all of Kueue's objects, and fails unless Sluice can take every one.
@@ -131,7 +131,7 @@ func (m *migration) alreadyMarked(ctx context.Context) (found []obstacle, _ erro
 	return found, nil
 }
 
-func obstacles(objects []*unstructured.Unstructured) (found []obstacle) {
+func (s scope) obstacles(objects []*unstructured.Unstructured) (found []obstacle) {
 	for _, object := range objects {
 		if !slices.Contains(servedKinds(), object.GetKind()) {
 			found = append(found, obstacle{admin.RefTo(object), "Sluice does not serve this kind", "Delete it"})
@@ -140,7 +140,7 @@ func obstacles(objects []*unstructured.Unstructured) (found []obstacle) {
 			continue
 		}
 		for _, owner := range object.GetOwnerReferences() {
-			if kind := ownerKind(owner); !frameworks.HasAdapter(kind) {
+			if kind := ownerKind(owner); !frameworks.HasAdapter(kind) && !s.isExternal(kind) {
 				found = append(found, obstacle{admin.RefTo(object), fmt.Sprintf("Sluice has no adapter for its owner, a %s", kind),
 					"Name the kind under integrations.externalFrameworks if a controller of its own makes its Workloads. Otherwise let it finish, and delete it"})
 			}
@@ -160,8 +160,8 @@ func gatesNewPods(object *unstructured.Unstructured) bool {
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, w) != nil || !workload.HoldsQuota(w) {
 		return false
 	}
-	isPod := func(owner metav1.OwnerReference) bool { return owner.APIVersion == "v1" && owner.Kind == "Pod" }
-	return len(w.OwnerReferences) > 0 && !slices.ContainsFunc(w.OwnerReferences, isPod) &&
+	owner := metav1.GetControllerOfNoCopy(w)
+	return owner != nil && ownerKind(*owner) != schema.GroupKind{Kind: "Pod"} &&
 		slices.ContainsFunc(w.Status.Admission.PodSetAssignments, func(set kueue.PodSetAssignment) bool { return set.TopologyAssignment != nil })
 }
 

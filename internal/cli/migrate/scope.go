@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/internal/cli/admin"
@@ -20,11 +21,20 @@ type scope struct {
 	ManageJobsWithoutQueueName   bool                  `json:"manageJobsWithoutQueueName"`
 	ManagedJobsNamespaceSelector *metav1.LabelSelector `json:"managedJobsNamespaceSelector"`
 	Integrations                 struct {
-		Frameworks []string `json:"frameworks"`
+		Frameworks         []string `json:"frameworks"`
+		ExternalFrameworks []string `json:"externalFrameworks"`
 	} `json:"integrations"`
 
 	// source is nil if no Configuration was found. The defaults are then Sluice's.
 	source *admin.Ref
+}
+
+// isExternal reports whether a controller other than Kueue makes the Workloads of a kind.
+func (s scope) isExternal(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(s.Integrations.ExternalFrameworks, func(name string) bool {
+		named, _ := schema.ParseKindArg(name)
+		return named != nil && named.GroupKind() == kind
+	})
 }
 
 // readScope finds the Configuration by Kueue's Deployment, which the migration leaves in place.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"sluice.dev/sluice/internal/config"
-	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
@@ -67,10 +66,9 @@ func (r *review) checkSettings(c configuration, settings *config.Settings, warni
 			r.Add(Differs, c.subject, fmt.Sprintf("%s has no effect: %s", warning.Setting, warning.Reason), "Make sure that nothing depends on it, and take it out")
 		}
 	}
-	for _, name := range settings.Integrations.Frameworks {
-		if !slices.ContainsFunc(frameworks.All(), func(adapter jobs.Adapter) bool { return adapter.Kind().Framework == name }) {
-			r.Add(Fails, c.subject, fmt.Sprintf("Sluice has no framework %q, whose work would run with no quota", name), "Correct the name, or describe the kind in the Configuration")
-		}
+	for _, unknown := range frameworks.Unknown(settings.Integrations.Frameworks) {
+		r.Add(Fails, c.subject, fmt.Sprintf("Sluice does not know %s, whose work would run with no quota", unknown.Setting),
+			"Correct the name, or describe the kind under jobKinds; see docs/frameworks.md")
 	}
 	if settings.Namespace != nil {
 		r.Add(Differs, c.subject, "The Configuration has the namespace "+*settings.Namespace, "Install Sluice there, or take the field out")

@@ -99,7 +99,7 @@ func (s *Setup) addFile(path string, content []byte) error {
 func (s *Setup) addDocument(source string, content any) {
 	object := new(unstructured.Unstructured)
 	items, isList := content.([]any)
-	if object.Object, _ = content.(map[string]any); strings.HasSuffix(object.GetKind(), "List") {
+	if object.Object, _ = content.(map[string]any); object.GetKind() != "" && object.IsList() {
 		items, isList = object.Object["items"].([]any)
 	}
 	switch {

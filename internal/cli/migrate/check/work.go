@@ -36,36 +36,50 @@ func queuedKind(o Object) schema.GroupKind {
 	}
 }
 
-// checkWork also takes an object without a label if its kind is queued, which a default LocalQueue is enough for.
+// checkWork looks at an object without a label too if its kind can be queued, for which a default LocalQueue is enough.
 func (r *review) checkWork(o Object) {
-	kind := queuedKind(o)
+	kind, enabled := queuedKind(o), frameworks.Enabled(r.settings.Integrations.Frameworks, r.settings.JobKinds...)
 	if kind.Empty() {
-		if _, known := adapterFor(frameworks.All(), o.GroupVersionKind().GroupKind()); known && r.settings.ManageJobsWithoutQueueName {
+		if adapterFor(enabled, o.GroupVersionKind().GroupKind()) != nil {
 			r.checkPods(o)
 		}
 		return
 	}
-	adapter, known := adapterFor(frameworks.All(), kind)
-	_, enabled := adapterFor(frameworks.Enabled(r.settings.Integrations.Frameworks), kind)
-	switch {
-	case enabled:
+	isExternal := slices.ContainsFunc(r.settings.ExternalFrameworks(), func(external schema.GroupVersionKind) bool { return external.GroupKind() == kind })
+	switch adapter, known := adapterFor(enabled, kind), adapterFor(frameworks.All(), kind); {
+	case adapter != nil:
 		r.Add(Works, o.String(), "Work that is queued as "+kind.String(), "")
-	case known:
+		r.checkRulesOfKind(o, adapter)
+	case isExternal:
+		r.Add(Works, o.String(), "Work that its own controller queues", "")
+	case known != nil:
 		r.Add(Fails, o.String(), fmt.Sprintf("%s would run with no quota, because the Configuration does not name its framework", kind),
-			fmt.Sprintf("Add %s to integrations.frameworks. If it is there, give this check the Configuration too", adapter.Framework))
+			fmt.Sprintf("Add %s to integrations.frameworks", known.Kind().Framework))
 	default:
 		r.Add(Differs, o.String(), fmt.Sprintf("Sluice does not queue %s. Unless it hands its label on to Jobs or Pods, it runs with no quota", kind),
-			"Describe the kind in the Configuration. If a controller of its own makes its Workloads, name it under integrations.externalFrameworks")
+			"Describe the kind under jobKinds in the Configuration. If a controller of its own makes its Workloads, name it under integrations.externalFrameworks")
 	}
 	r.checkPods(o)
 }
 
-func adapterFor(adapters []jobs.Adapter, kind schema.GroupKind) (_ jobs.Kind, found bool) {
-	i := slices.IndexFunc(adapters, func(adapter jobs.Adapter) bool { return adapter.Kind().GroupKind() == kind })
-	if i < 0 {
-		return jobs.Kind{}, false
+func adapterFor(adapters []jobs.Adapter, kind schema.GroupKind) jobs.Adapter {
+	if i := slices.IndexFunc(adapters, func(adapter jobs.Adapter) bool { return adapter.Kind().GroupKind() == kind }); i >= 0 {
+		return adapters[i]
 	}
-	return adapters[i].Kind(), true
+	return nil
+}
+
+// checkRulesOfKind asks a custom kind's webhook. Those of Kubernetes' own kinds count on defaults that a file lacks.
+func (r *review) checkRulesOfKind(o Object, adapter jobs.Adapter) {
+	kind := adapter.Kind()
+	if !kind.Custom || kind.GroupKind() != o.GroupVersionKind().GroupKind() || kind.Exempt != nil && kind.Exempt(o.Unstructured) {
+		return
+	}
+	object := o.DeepCopy()
+	adapter.Prepare(object, nil)
+	for _, err := range adapter.Validate(object, nil) {
+		r.Add(Fails, o.String(), fmt.Sprintf("Sluice refuses to queue such a %s: %s", kind.Kind, err), "Change that; see docs/frameworks.md")
+	}
 }
 
 // checkPods looks at what any of an object's templates asks for, unless it has finished.
