@@ -107,7 +107,7 @@ fuzz:
 vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@$(GOVULNCHECK_VERSION) -db $(VULNDB) ./...
 
-.PHONY: test-attached test-migrate test-oldest
+.PHONY: test-attached test-gitops test-migrate test-oldest
 
 test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
 	KUEUE=$(CURDIR)/bin/lab/kueue go test -count 1 ./e2e/attached -run 'Migrat|WithKueue'
@@ -116,13 +116,16 @@ test-migrate: bin/kubectl bin/lab/kueue $(CONTROL_PLANE)
 test-frameworks: bin/kubectl bin/lab/kueue $(OPERATORS) $(CONTROL_PLANE)
 	KUEUE=$(CURDIR)/bin/lab/kueue OPERATORS=$(CURDIR)/bin/lab go test -count 1 -timeout 20m ./e2e/attached -run Frameworks
 
+test-gitops: bin/kubectl bin/flux $(CONTROL_PLANE)
+	FLUX=$(CURDIR)/bin/flux go test -count 1 ./e2e/attached -run GitOps
+
 test-oldest: bin/kubectl bin/kubernetes/etcd bin/kubernetes-$(OLDEST_KUBERNETES)
 	KUBERNETES_BIN=$(CURDIR)/bin/kubernetes-$(OLDEST_KUBERNETES)/bin go test -count 1 ./e2e/attached -run Attach
 
 bin/sluice:
 	go build -o $@ .
 
-bin/kubectl bin/crdschema bin/exported: bin/%: $(TOOLS) hack/tools/%/main.go
+bin/kubectl bin/crdschema bin/exported bin/flux: bin/%: $(TOOLS) hack/tools/%/main.go
 	go build -C hack/tools -ldflags '$(KUBERNETES_STAMP)' -o ../../$@ ./$*
 
 bin/openapi-gen: $(TOOLS)
