@@ -43,6 +43,7 @@ func TestChart(t *testing.T) {
 		{"run the second Job", n.runSecondJob},
 		{"upgrade", n.upgrade},
 		{"uninstall", n.uninstall},
+		{"stand in for Kueue", n.standInForKueue},
 		{"apply the plain manifest", n.applyManifest},
 	} {
 		t.Log(time.Now().Format(time.TimeOnly), step.name)
@@ -52,9 +53,12 @@ func TestChart(t *testing.T) {
 
 func (n *node) refuseBadValues() {
 	for value, cause := range map[string]string{
-		"replicas=2":                 "several need etcd.servers",
-		"etcd.prefix=/p":             "no effect without etcd.servers",
-		"etcd.servers={etcd:2379}":   "servers",
+		"replicas=2":               "several need etcd.servers",
+		"etcd.prefix=/p":           "no effect without etcd.servers",
+		"etcd.servers={etcd:2379}": "servers",
+		"config.namespace=other":   "the Configuration has the namespace other",
+		"config.a=b,managerConfig.controllerManagerConfigYaml=c: d": "set only one of",
+		"enablePrometheus=true,metrics.podMonitor.enabled=true":     "scraped twice",
 		"image.tags=new":             "tags",
 		"persistence.size=big":       "size",
 		"tolerations[0].efect=Typed": "efect",
