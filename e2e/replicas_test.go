@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"sluice.dev/sluice/e2e/internal/lab"
+	"sluice.dev/sluice/internal/pki"
 )
 
 // patientElection never lets a Lease expire, so that a busy machine moves no leader, and a change must be a handover.
@@ -250,4 +252,38 @@ func TestWithoutAnElectionTheLaterReplicaWins(t *testing.T) {
 	require.Contains(t, earlier.Output(), "another replica has taken over")
 	later.Apply(flavor("f"), queues(cpuQuota("1")), workload("w", "1"))
 	later.awaitAdmitted("w")
+}
+
+func TestEtcdOverMutualTLS(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	write := func(name string, content []byte) string {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		return filepath.Join(dir, name)
+	}
+	encoded, err := pki.NewAuthority()
+	require.NoError(t, err)
+	authority, err := pki.ParseAuthority(encoded)
+	require.NoError(t, err)
+	bundle, bundleErr := authority.Bundle()
+	serving, servingErr := authority.Server([]string{"127.0.0.1"})
+	client, clientErr := authority.Client("sluice")
+	ports, err := lab.FreePorts(t.Context(), 1)
+	require.NoError(t, errors.Join(bundleErr, servingErr, clientErr, err))
+	ca, secure := write("ca.crt", bundle), fmt.Sprint("https://127.0.0.1:", ports[0])
+	etcd := exec.CommandContext(t.Context(), etcdBinary, "--data-dir", filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--listen-peer-urls", "http://127.0.0.1:0",
+		"--listen-client-urls", secure, "--advertise-client-urls", secure, "--client-cert-auth", "--trusted-ca-file", ca,
+		"--cert-file", write("etcd.crt", serving.Certificate), "--key-file", write("etcd.key", serving.Key))
+	require.NoError(t, etcd.Start())
+	t.Cleanup(func() { _ = etcd.Wait() }) // It would only say that it was killed.
+
+	flags := []string{"--etcd-servers", secure, "--etcd-certfile", write("tls.crt", client.Certificate), "--etcd-keyfile", write("tls.key", client.Key)}
+	require.Contains(t, failToServe(t, dir, append(flags, "--etcd-cafile", filepath.Join(dir, "nonesuch"))...), "nonesuch: no such file")
+	// On a busy machine etcd may not listen yet.
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		assert.Contains(c, failToServe(t, dir, flags...), "certificate signed by unknown authority")
+	}, 2*patience, poll)
+	s := &server{t: t, dir: dir, ownStorage: true}
+	s.start(append(flags, "--etcd-cafile", ca)...)
+	s.Apply(flavor("f"))
 }

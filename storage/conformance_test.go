@@ -93,10 +93,10 @@ func conformanceSuite() []conformance {
 		{name: "RunTestDeleteWithSuggestionAndMissingExpectedTransformOrDecodeError", run: func(c ctx, t *testing.T, f *fixture) {
 			suite.RunTestDeleteWithSuggestionAndMissingExpectedTransformOrDecodeError(c, t, f)
 		}},
-		{name: "RunTestList", run: func(c ctx, t *testing.T, f *fixture) {
+		{name: "RunTestList", countsByOne: true, run: func(c ctx, t *testing.T, f *fixture) {
 			suite.RunTestList(c, t, f, f.compact, f.cached, f.lists)
 		}},
-		{name: "RunTestConsistentList", run: func(c ctx, t *testing.T, f *fixture) {
+		{name: "RunTestConsistentList", countsByOne: true, run: func(c ctx, t *testing.T, f *fixture) {
 			suite.RunTestConsistentList(c, t, f, f.advance, f.cached, true, f.cached)
 		}},
 		{name: "RunTestGetListNonRecursive", run: func(c ctx, t *testing.T, f *fixture) { suite.RunTestGetListNonRecursive(c, t, f.advance, f) }},
@@ -162,7 +162,7 @@ func conformanceSuite() []conformance {
 			notDirect: "only the cache sends periodic bookmarks; it runs there",
 		},
 		{name: "RunSendInitialEventsBackwardCompatibility", run: storeOnly(suite.RunSendInitialEventsBackwardCompatibility)},
-		{name: "RunWatchSemantics", alone: true, run: func(c ctx, t *testing.T, f *fixture) { suite.RunWatchSemantics(c, t, f.withSettledCreates()) }},
+		{name: "RunWatchSemantics", countsByOne: true, alone: true, run: func(c ctx, t *testing.T, f *fixture) { suite.RunWatchSemantics(c, t, f.withSettledCreates()) }},
 		{name: "RunWatchSemanticInitialEventsExtended", alone: true, run: func(c ctx, t *testing.T, f *fixture) {
 			suite.RunWatchSemanticInitialEventsExtended(c, t, f.withSettledCreates())
 		}},
@@ -192,7 +192,7 @@ func TestConformanceOnEtcd(t *testing.T) {
 	servers := startEtcd(t)
 	runConformance(t, func(t *testing.T, c conformance) (engine, error) {
 		if c.countsByOne {
-			t.Skip("it takes the next revision to be one higher, and on etcd there are gaps")
+			t.Skip("it takes revisions to run 1, 2, 3, and on etcd there are gaps")
 		}
 		return etcd.Open(t.Context(), etcd.Config{Servers: servers, Prefix: "/" + t.Name()}, etcd.Options{FirstRevision: 1, ProgressInterval: time.Second})
 	})

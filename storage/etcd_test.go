@@ -22,7 +22,7 @@ import (
 )
 
 // startEtcd runs a real one, which `make test` builds, and returns its URL.
-func startEtcd(t *testing.T) []string {
+func startEtcd(t *testing.T, flags ...string) []string {
 	var urls []string
 	var listeners []net.Listener
 	for range 2 {
@@ -33,8 +33,8 @@ func startEtcd(t *testing.T) []string {
 	for _, listener := range listeners {
 		require.NoError(t, listener.Close())
 	}
-	command := exec.CommandContext(context.WithoutCancel(t.Context()), "../bin/kubernetes/etcd", "--data-dir", t.TempDir(), "--unsafe-no-fsync",
-		"--listen-client-urls", urls[0], "--advertise-client-urls", urls[0], "--listen-peer-urls", urls[1])
+	command := exec.CommandContext(context.WithoutCancel(t.Context()), "../bin/kubernetes/etcd", append([]string{"--data-dir", t.TempDir(), "--unsafe-no-fsync",
+		"--listen-client-urls", urls[0], "--advertise-client-urls", urls[0], "--listen-peer-urls", urls[1]}, flags...)...)
 	require.NoError(t, command.Start(), "run `make bin/kubernetes/etcd`")
 	t.Cleanup(func() {
 		require.NoError(t, command.Process.Kill())
@@ -236,6 +236,27 @@ func aPrefixIsGuarded(t *testing.T, servers []string) {
 	left, err := raw.Get(t.Context(), "/copy/", clientv3.WithPrefix())
 	require.NoError(t, err)
 	require.Empty(t, left.Kvs)
+}
+
+func TestAFullEtcdRefusesOnlyCreations(t *testing.T) {
+	servers := startEtcd(t, "--quota-backend-bytes", "1000000", "--backend-batch-limit", "1")
+	s, hour := openEtcd(t, servers), time.Now().Add(time.Hour)
+	kept, err := s.engine.Write(t.Context(), kv.Write{Key: "/kept", Expires: hour})
+	for i := 0; err == nil; i++ {
+		require.Less(t, i, 100, "etcd's quota does not hold")
+		_, err = s.engine.Write(t.Context(), kv.Write{Key: fmt.Sprint("/k", i), Value: make([]byte, 100<<10)})
+	}
+	require.ErrorIs(t, err, kv.ErrFull)
+
+	// A replica can start, lead, renew its Lease and delete.
+	late := openEtcd(t, servers)
+	_, err = late.BeginEpoch(t.Context(), "late")
+	require.NoError(t, err)
+	for _, deletes := range []bool{false, true} {
+		kept, err = late.engine.Write(t.Context(), kv.Write{Key: "/kept", Expect: kept.Revision, Expires: hour, Delete: deletes})
+		require.NoError(t, err)
+		require.True(t, kept.Applied)
+	}
 }
 
 func TestEtcdFlagsAreChecked(t *testing.T) {

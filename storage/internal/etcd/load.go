@@ -77,13 +77,15 @@ func (s *Store) load(ctx context.Context, items iter.Seq2[kv.Item, error]) error
 		if err != nil {
 			return err
 		}
-		r := &request{Write: kv.Write{Key: item.Key, Value: item.Value}}
+		r := &request{Write: kv.Write{Key: item.Key, Value: item.Value}, lease: clientv3.WithLease(clientv3.NoLease)}
 		if item.Expires != 0 {
 			// A minute more lets items share a lease, and none ends before its transaction.
 			deadline := time.UnixMilli(max(item.Expires, time.Now().UnixMilli())).Truncate(time.Minute).Add(2 * time.Minute)
-			if r.lease, err = s.leaseUntil(ctx, deadline); err != nil {
+			lease, err := s.leaseUntil(ctx, deadline)
+			if err != nil {
 				return err
 			}
+			r.lease = clientv3.WithLease(lease)
 		}
 		if b.add(r) {
 			continue

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -25,7 +26,8 @@ const (
 // request is a write that has its place.
 type request struct {
 	kv.Write
-	lease clientv3.LeaseID
+	// lease is an option of the put.
+	lease clientv3.OpOption
 	// wanted ends when nobody waits for the outcome any more.
 	wanted context.Context
 	// taken is set by whoever sends it.
@@ -37,8 +39,11 @@ type request struct {
 	done    chan struct{}
 }
 
+// needsRoom is false of the writes that go on when etcd is full, so that work can finish and be deleted.
+func (r *request) needsRoom() bool { return r.Expect == 0 && !r.Delete && !r.Essential }
+
 // Write implements kv.Store.
-func (s *Store) Write(ctx context.Context, write kv.Write) (_ kv.Outcome, err error) {
+func (s *Store) Write(ctx context.Context, write kv.Write) (kv.Outcome, error) {
 	if len(write.Key)+len(write.Value) > kv.MaxWriteSize {
 		return kv.Outcome{}, kv.ErrTooLarge
 	}
@@ -50,7 +55,11 @@ func (s *Store) Write(ctx context.Context, write kv.Write) (_ kv.Outcome, err er
 	if write.Delete {
 		return s.commitAlone(ctx, r)
 	}
-	if r.lease, err = s.leaseUntil(ctx, write.Expires); err != nil {
+	lease, err := s.leaseUntil(ctx, write.Expires)
+	if r.lease = clientv3.WithLease(lease); errors.Is(err, kv.ErrFull) && write.Expect != 0 {
+		// The key keeps its old deadline. So the leader's Lease is renewed on a full etcd too.
+		r.lease = clientv3.WithIgnoreLease()
+	} else if err != nil {
 		return kv.Outcome{}, err
 	}
 	limited, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -91,12 +100,16 @@ func (s *Store) commitAlone(ctx context.Context, r *request) (kv.Outcome, error)
 type batch struct {
 	requests []*request
 	size     int
+	// apart keeps the writes that need room from sharing the fate of the others.
+	apart bool
 }
 
 // add reports whether there was room. etcd lets a transaction write a key only once, and makes all its comparisons first.
 func (b *batch) add(r *request) bool {
 	size := b.size + len(r.Key) + len(r.Value)
-	clashes := func(earlier *request) bool { return earlier.Key == r.Key || earlier.Key == r.Guard.Key }
+	clashes := func(earlier *request) bool {
+		return earlier.Key == r.Key || earlier.Key == r.Guard.Key || b.apart && earlier.needsRoom() != r.needsRoom()
+	}
 	if len(b.requests) > 0 && (len(b.requests) == stride || size > maxBatchSize || slices.ContainsFunc(b.requests, clashes)) {
 		return false
 	}
@@ -107,6 +120,7 @@ func (b *batch) add(r *request) bool {
 // runWriter has no batching timer: requests gather by themselves while the previous transaction is under way.
 func (s *Store) runWriter() {
 	var next *request
+	var isFull bool
 	for {
 		if next == nil {
 			select {
@@ -115,7 +129,7 @@ func (s *Store) runWriter() {
 				return
 			}
 		}
-		var b batch
+		b := batch{apart: isFull}
 		for next != nil && b.add(next) {
 			if next = nil; len(s.requests) > 0 {
 				next = <-s.requests
@@ -126,8 +140,14 @@ func (s *Store) runWriter() {
 			continue
 		}
 		err := s.commit(s.alive, b.requests)
+		if slices.ContainsFunc(b.requests, (*request).needsRoom) {
+			isFull = errors.Is(err, kv.ErrFull)
+		}
 		for _, r := range b.requests {
-			if err != nil {
+			// The transaction that fills etcd may have been applied all the same.
+			if errors.Is(err, kv.ErrFull) && !r.needsRoom() {
+				r.err = fmt.Errorf("%w: it has just reached its quota", kv.ErrUnavailable)
+			} else if err != nil {
 				r.err = err
 			}
 			close(r.done)
@@ -144,19 +164,26 @@ func (s *Store) commit(ctx context.Context, requests []*request) error {
 	for i, r := range requests {
 		operations[i] = s.operation(r, len(requests)-1-i)
 	}
+	// etcd holds a transaction to its quota only if a branch of the outermost has a put. This branch is never taken.
+	var weight []clientv3.Op
+	if slices.ContainsFunc(requests, (*request).needsRoom) {
+		weight = append(weight, clientv3.OpPut(s.prefix+"/never", ""))
+	}
 	response, err := call(ctx, requestTimeout, func(ctx context.Context) (*clientv3.TxnResponse, error) {
-		return s.client.Txn(ctx).If(s.originIs(s.origin)).Then(operations...).Commit()
+		return s.client.Txn(ctx).Then(clientv3.OpTxn([]clientv3.Cmp{s.originIs(s.origin)}, operations, nil)).Else(weight...).Commit()
 	})
 	if err != nil {
 		// The cause may be a lease that was revoked.
 		s.leases.forget()
 		return err
-	} else if !response.Succeeded {
+	}
+	all := response.Responses[0].GetResponseTxn()
+	if !all.Succeeded {
 		return s.errReplaced()
 	}
 	end, applied := s.reached(response.Header.Revision), 0
 	for i, r := range requests {
-		result := response.Responses[i].GetResponseTxn()
+		result := all.Responses[i].GetResponseTxn()
 		r.outcome = kv.Outcome{Applied: result.Succeeded, Revision: end}
 		if result.Succeeded {
 			r.outcome.Revision -= int64(len(requests) - 1 - i)
@@ -183,7 +210,7 @@ func (s *Store) operation(r *request, following int) clientv3.Op {
 	key := s.key(r.Key)
 	change, conditions, reads := clientv3.OpDelete(key), []clientv3.Cmp{s.isAt(key, r.Expect)}, []clientv3.Op{clientv3.OpGet(key)}
 	if !r.Delete {
-		change = clientv3.OpPut(key, encode(r.Value, following), clientv3.WithLease(r.lease))
+		change = clientv3.OpPut(key, encode(r.Value, following), r.lease)
 	} else if r.Expect == 0 {
 		// What is absent cannot be deleted.
 		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(key), ">", 0))
