@@ -106,7 +106,7 @@ type Server struct {
 	codecs      serializer.CodecFactory
 	definitions map[string]*crd.Definition
 	resources   []*registry.Resource
-	// leases is one of the resources, and nil but for standalone replicas.
+	// leases is one of the resources, and nil when attached. Only replicas store one.
 	leases *registry.Resource
 	client *inprocess.Client
 	feed   *inprocess.Feed

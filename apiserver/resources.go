@@ -106,8 +106,6 @@ func newResources(
 		add(registry.New(backend, namespace.Shape(), namespace.Rules()))
 		add(registry.New(backend, event.Shape(cmp.Or(c.EventLifetime, eventLifetime)), event.Rules()))
 		addCapacityResources(backend, add)
-	}
-	if c.Host == nil && c.Replicas != nil {
 		add(registry.New(backend, lease.Shape(), registry.Rules[*coordinationv1.Lease]{}))
 	}
 	return resources, err

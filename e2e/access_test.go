@@ -63,6 +63,8 @@ func memberVerbs() map[string]string {
 		"placements.sluice.dev":            read,
 		"placements.sluice.dev/status":     read,
 
+		"leases.coordination.k8s.io": nothing,
+
 		"selfsubjectaccessreviews.authorization.k8s.io": "create",
 		"selfsubjectrulesreviews.authorization.k8s.io":  "create",
 		"selfsubjectreviews.authentication.k8s.io":      "create",

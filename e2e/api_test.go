@@ -18,7 +18,7 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 	t.Parallel()
 	s := serve(t)
 	require.Regexp(t, `localqueues +queue,queues,lq +kueue.x-k8s.io/v1beta2 +true +LocalQueue`, s.Kubectl("api-resources"))
-	require.Equal(t, "authentication.k8s.io/v1\nauthorization.k8s.io/v1\nkueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nquota.openshift.io/v1\nsluice.dev/v1alpha1\nstorage.k8s.io/v1\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.Kubectl("api-versions"))
+	require.Equal(t, "authentication.k8s.io/v1\nauthorization.k8s.io/v1\ncoordination.k8s.io/v1\nkueue.x-k8s.io/v1beta1\nkueue.x-k8s.io/v1beta2\nquota.openshift.io/v1\nsluice.dev/v1alpha1\nstorage.k8s.io/v1\nv1\nvisibility.kueue.x-k8s.io/v1beta1\nvisibility.kueue.x-k8s.io/v1beta2\n", s.Kubectl("api-versions"))
 	require.Contains(t, s.Kubectl("get", "--raw", "/version"), `"gitVersion": "v1.37.0+sluice"`)
 	require.Regexp(t, `(?s)ENUM:.*StrictFIFO.*queueing strategy`, s.Kubectl("explain", "cq.spec.queueingStrategy"))
 	require.Contains(t, s.Kubectl("explain", "workload.spec.podSets.template.spec.containers.image"), "Container image name")

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -58,7 +59,8 @@ func serve(t *testing.T, flags ...string) *server {
 
 func (s *server) start(flags ...string) {
 	if *onEtcd && !s.ownStorage {
-		if s.etcd == nil {
+		// A test that removes the data directory wants the data lost.
+		if _, err := os.Stat(filepath.Join(s.dir, "data")); err != nil || s.etcd == nil {
 			s.etcd = startEtcd(s.t)
 		}
 		flags = append([]string{"--etcd-servers", s.etcd.Servers()}, flags...)

@@ -234,7 +234,8 @@ func TestCopyToEtcdAndBack(t *testing.T) {
 	requireMoved(restored...)
 
 	stop()
-	require.Contains(t, copyTo(1, "bbolt"), "is not empty")
+	// A replica that could not sign off in time counts as running for some seconds.
+	require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Contains(c, copyTo(1, "bbolt"), "is not empty") }, patience, poll)
 	require.NoError(t, os.Remove(filepath.Join(s.dir, "data", "sluice.db")))
 	copyTo(0, "bbolt")
 	requireMoved()

@@ -104,7 +104,8 @@ func (m *Master) delegate(ctx context.Context, config *apiserver.Config) {
 		if !m.attached.started.Load() {
 			return errors.New("the APIs do not answer through the host yet")
 		}
-		if reason := m.attached.standby.Reason(); !errors.Is(reason, host.ErrPaused) {
+		// Replicas that are not ready get no requests, and the API is to be served.
+		if reason := m.attached.standby.Reason(); m.replica == nil && !errors.Is(reason, host.ErrPaused) {
 			return reason
 		}
 		return nil

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"sync"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
+
+	"sluice.dev/sluice/storage"
 )
 
 // election has a replica lead whenever it holds the Lease. The Lease only picks one: the epoch makes that safe.
@@ -22,16 +26,14 @@ type election struct {
 	newLock func() resourcelock.Interface
 	// lead returns when ctx ends, or with the reason why this replica can lead no longer.
 	lead func(ctx context.Context) error
-	// isPassing tells which reasons leave the process fit to stand again.
-	isPassing func(error) bool
 	// following is called when another replica is seen to hold the Lease.
 	following func()
 }
 
-// check names a Lease that cannot be read, where client-go would try in silence.
+// check names a Lease that may not be read, where client-go would try in silence.
 func (e *election) check(ctx context.Context) error {
 	lock := e.lock()
-	if _, _, err := lock.Get(ctx); err != nil && !apierrors.IsNotFound(err) {
+	if _, _, err := lock.Get(ctx); apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return fmt.Errorf("reading the Lease %s: %w", lock.Describe(), err)
 	}
 	return nil
@@ -40,7 +42,7 @@ func (e *election) check(ctx context.Context) error {
 func (e *election) run(ctx context.Context) error {
 	for {
 		err := e.stand(ctx)
-		if err != nil && !e.isPassing(err) {
+		if err != nil && !isPassing(err) {
 			return err
 		}
 		if ctx.Err() != nil {
@@ -53,6 +55,15 @@ func (e *election) run(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// isPassing tells the reasons that leave the process fit to serve and to stand again: a successor, or an outage of
+// the store or the host.
+func isPassing(err error) bool {
+	_, isOfNetwork := errors.AsType[net.Error](err)
+	var status apierrors.APIStatus
+	isOfServer := errors.As(err, &status) && (status.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err))
+	return isOfNetwork || isOfServer || errors.Is(err, errSuperseded) || storage.IsPassing(err)
 }
 
 // stand waits for the Lease, leads while it lasts, and only then gives it up.
@@ -142,5 +153,27 @@ func (l impatientLock) Create(ctx context.Context, record resourcelock.LeaderEle
 func (l impatientLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	ctx, cancel := context.WithTimeout(ctx, l.limit)
 	defer cancel()
+	return l.Interface.Update(ctx, record)
+}
+
+// hostLock is a Lease that is kept elsewhere than the data. A replica that reaches only the host must not hold it.
+type hostLock struct {
+	resourcelock.Interface
+	store *storage.Store
+}
+
+func (l hostLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if _, err := l.store.Sync(ctx); err != nil {
+		return err
+	}
+	return l.Interface.Create(ctx, record)
+}
+
+func (l hostLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if isRelease := record.HolderIdentity == ""; !isRelease {
+		if _, err := l.store.Sync(ctx); err != nil {
+			return err
+		}
+	}
 	return l.Interface.Update(ctx, record)
 }

@@ -20,16 +20,6 @@ import (
 // maxLeaseDuration is well within the time for which a standalone server keeps a Lease.
 const maxLeaseDuration = time.Hour
 
-// EtcdOptions puts the database in etcd, where several replicas can share it.
-type EtcdOptions struct {
-	// Servers are URLs. Without any, the database is a file in the data directory.
-	Servers []string
-	// CAFile verifies the servers, and CertFile and KeyFile are shown to them.
-	CAFile, CertFile, KeyFile string
-	// Prefix is empty for /sluice.
-	Prefix string
-}
-
 // ElectionOptions says how replicas on etcd choose the one that decides. A zero field stands for its default.
 type ElectionOptions struct {
 	// Disabled has a replica lead without a Lease. It stops when another starts.

@@ -174,6 +174,9 @@ func (m *Master) startTerm(ctx context.Context) (*lifetime, error) {
 		quotaOptions: m.config.quotas, own: m.api.Namespaced(), charges: m.store.Records("charges").In(m.epoch), shared: m.store.Shared(), installQuotas: m.leader.installQuotas,
 		port: strconv.Itoa(int(m.address.Port())), kubeconfigDir: m.config.kubeconfigDir,
 	}
+	if term.shared {
+		term.port = runs.AnyPort
+	}
 	if m.host != nil {
 		term.enforced = m.enforcement(term)
 	}

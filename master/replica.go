@@ -212,12 +212,15 @@ func (m *Master) newElection(lead runFunc, following func()) (_ *election, err e
 	}
 	return &election{
 		ElectionOptions: o, lead: lead, following: following,
-		isPassing: func(err error) bool { return errors.Is(err, errSuperseded) || storage.IsPassing(err) },
 		newLock: func() resourcelock.Interface {
-			return &resourcelock.LeaseLock{
+			lock := &resourcelock.LeaseLock{
 				LeaseMeta: metav1.ObjectMeta{Namespace: cmp.Or(o.ResourceNamespace, namespace), Name: o.ResourceName}, Labels: host.Labels(),
 				Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: m.replica.name},
 			}
+			if m.host == nil {
+				return lock
+			}
+			return hostLock{Interface: lock, store: m.store}
 		},
 	}, nil
 }

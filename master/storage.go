@@ -39,6 +39,16 @@ type StorageOptions struct {
 	BackupKeep int
 }
 
+// EtcdOptions puts the database in etcd, where several replicas can share it.
+type EtcdOptions struct {
+	// Servers are URLs. Without any, the database is a file in the data directory.
+	Servers []string
+	// CAFile verifies the servers, and CertFile and KeyFile are shown to them.
+	CAFile, CertFile, KeyFile string
+	// Prefix is empty for /sluice.
+	Prefix string
+}
+
 func defaultStorageOptions() StorageOptions {
 	return StorageOptions{Quota: 2 << 30, BackupKeep: defaultBackupKeep}
 }

@@ -29,7 +29,7 @@ func CopyToEtcd(ctx context.Context, dir string, to Etcd, progress func(done, to
 	if err := bolt.Exists(dir); err != nil {
 		return Copied{}, err
 	}
-	source, err := bolt.Open(dir, bolt.Options{})
+	source, err := bolt.Open(dir, bolt.Options{ForCopy: true})
 	if err != nil {
 		return Copied{}, err
 	}
@@ -38,7 +38,11 @@ func CopyToEtcd(ctx context.Context, dir string, to Etcd, progress func(done, to
 	if err != nil {
 		return Copied{}, err
 	}
-	return t.toEtcd(ctx, to)
+	copied, err := t.toEtcd(ctx, to)
+	if err != nil {
+		return copied, err
+	}
+	return copied, bolt.MarkCopied(dir)
 }
 
 // CopyFromEtcd copies a database that no replica serves to a data directory that has none.
@@ -57,7 +61,9 @@ func CopyFromEtcd(ctx context.Context, from Etcd, dir string, progress func(done
 		return Copied{}, err
 	}
 	defer target.Close()
-	revision, err := target.Load(t.recorded(ctx), t.revision, t.verify)
+	revision, err := target.Load(t.recorded(ctx), t.revision, func(copied kv.Snapshotter) error {
+		return errors.Join(t.verify(copied), source.CheckUnused(ctx))
+	})
 	return Copied{Keys: len(t.sent), Revision: revision}, err
 }
 

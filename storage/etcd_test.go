@@ -61,6 +61,7 @@ func TestEtcd(t *testing.T) {
 		"queued writes keep their order": queuedWritesKeepTheirOrder,
 		"a watch catches up":             aWatchCatchesUpFromBeforeTheTail,
 		"an epoch fences":                func(t *testing.T, servers []string) { anEpochFences(t, openEtcd(t, servers), openEtcd(t, servers)) },
+		"a copied file never goes back":  aCopiedFileNeverGoesBack,
 		"a prefix is guarded":            aPrefixIsGuarded,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, servers) })
@@ -225,6 +226,16 @@ func aPrefixIsGuarded(t *testing.T, servers []string) {
 	_, err = one("/k2").toEtcd(t.Context(), target)
 	require.NoError(t, err)
 
+	// A replica that starts in the middle of a copy spoils it.
+	dir := t.TempDir()
+	_, err = CopyFromEtcd(t.Context(), target, dir, func(int, int) {
+		late, err := Options{}.OpenEtcd(t.Context(), target)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, late.engine.Close()) })
+	})
+	require.ErrorContains(t, err, "is in use")
+	require.False(t, Exists(dir))
+
 	// A process whose database is wiped under it stops, and writes nothing.
 	s, err := Options{}.OpenEtcd(t.Context(), target)
 	require.NoError(t, err)
@@ -236,6 +247,21 @@ func aPrefixIsGuarded(t *testing.T, servers []string) {
 	left, err := raw.Get(t.Context(), "/copy/", clientv3.WithPrefix())
 	require.NoError(t, err)
 	require.Empty(t, left.Kvs)
+}
+
+func aCopiedFileNeverGoesBack(t *testing.T, servers []string) {
+	dir := t.TempDir()
+	s, err := Open(dir)
+	require.NoError(t, err)
+	require.NoError(t, s.Records("r").Create(t.Context(), "name", []byte("value")))
+	require.NoError(t, s.engine.Close())
+	copied, err := CopyToEtcd(t.Context(), dir, Etcd{Servers: servers, Prefix: t.Name()}, func(int, int) {})
+	require.NoError(t, err)
+	require.Equal(t, 1, copied.Keys)
+	s, err = Open(dir)
+	require.NoError(t, err)
+	defer s.engine.Close()
+	require.Greater(t, s.engine.CompactRevision(), copied.Revision)
 }
 
 func TestAFullEtcdRefusesOnlyCreations(t *testing.T) {

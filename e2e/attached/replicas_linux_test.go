@@ -98,33 +98,33 @@ func TestReplicasOnAHost(t *testing.T) {
 	service := c.balance()
 	defer service.Close()
 	var replicas [2]*lab.Process
-	launch := func(i int) {
-		replicas[i], err = h.plane.LaunchSluice(t.Context(), sluiceBinary, c.port, "--etcd-servers", etcd.Servers(), "--bind-address", replicaAddresses[i],
-			"--data-dir", filepath.Join(h.dir, fmt.Sprint("replica-", i)), "--ca-rotation-period=30s",
-			"--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m", "--leader-elect-retry-period=200ms")
+	launch := func(i int, flags ...string) {
+		started, err := h.plane.LaunchSluice(t.Context(), sluiceBinary, c.port, append([]string{
+			"--bind-address", replicaAddresses[i], "--data-dir", filepath.Join(h.dir, fmt.Sprint("replica-", i)),
+			"--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=30m", "--leader-elect-retry-period=200ms",
+		}, flags...)...)
 		require.NoError(t, err)
-		started := replicas[i]
 		t.Cleanup(func() {
 			if t.Failed() {
 				t.Log(started.Output())
 			}
 		})
+		replicas[i] = started
+		c.eventually(func(t *assert.CollectT) { assert.Contains(t, started.Output(), "export KUBECONFIG=") })
 	}
-	awaitBoth := func(text string) (leader int) {
-		c.eventually(func(t *assert.CollectT) {
-			assert.True(t, strings.Contains(replicas[0].Output(), text) && strings.Contains(replicas[1].Output(), text), text)
-		})
-		leader, err := lab.AwaitLeader(t.Context(), replicas[:]...)
-		require.NoError(t, err)
-		return leader
+	awaitLead := func(i int) {
+		c.eventually(func(t *assert.CollectT) { assert.True(t, replicas[i].Leads()) })
+		require.NoError(t, h.plane.AwaitSluice(t.Context(), replicas[i]))
 	}
-	launch(0)
-	launch(1)
-	leader := awaitBoth("export KUBECONFIG=")
-	require.NoError(t, h.plane.AwaitSluice(t.Context(), replicas[leader]))
+	// The second rotates the authority once it leads, and can be cut off from etcd.
+	relay, err := lab.StartRelay(t.Context())
+	require.NoError(t, err)
+	launch(0, "--etcd-servers", etcd.Servers())
+	launch(1, "--etcd-servers", "http://"+relay.To(strings.TrimPrefix(etcd.Servers(), "http://")), "--ca-rotation-period=40s", "--leader-elect-renew-deadline=15s")
+	awaitLead(0)
 	lease, err := c.kube.CoordinationV1().Leases("sluice-system").Get(t.Context(), "sluice", metav1.GetOptions{})
 	require.NoError(t, err)
-	require.Contains(t, replicas[leader].Output(), fmt.Sprintf(`"Leading" replica=%q`, *lease.Spec.HolderIdentity))
+	require.Contains(t, replicas[0].Output(), fmt.Sprintf(`"Leading" replica=%q`, *lease.Spec.HolderIdentity))
 
 	t.Log("the webhook is spread over both")
 	team := c.team("spread", 5, "pods=60")
@@ -137,27 +137,40 @@ func TestReplicasOnAHost(t *testing.T) {
 		require.Greater(t, share, int64(8<<10), "a review has about 2 KiB")
 	}
 
-	t.Log("both take up a new authority")
-	leader = awaitBoth("Rotated the certificate authority")
-
 	t.Log("the leader goes in the middle of a rush")
 	team = c.team("handover", 5, "pods=60")
 	var created atomic.Int32
 	createAtOnce(team, "before", 25, func() {
 		if created.Add(1) == 10 {
-			assert.NoError(t, replicas[leader].Signal(syscall.SIGTERM))
+			assert.NoError(t, replicas[0].Signal(syscall.SIGTERM))
 		}
 	})
-	c.eventually(func(t *assert.CollectT) { assert.True(t, replicas[1-leader].Leads()) })
+	awaitLead(1)
 	createAtOnce(team, "after", 100, func() {})
+	// A review whose answer was lost keeps its charge for a while. There were 25 at a time.
 	require.LessOrEqual(t, countPods(team), 60)
+	require.GreaterOrEqual(t, countPods(team), 60-25)
+
+	t.Log("a follower takes up a new authority")
+	launch(0, "--etcd-servers", etcd.Servers())
+	c.eventually(func(t *assert.CollectT) {
+		assert.Contains(t, replicas[0].Output(), "Rotated the certificate authority")
+	})
+
+	t.Log("a leader that reaches only the host gives way")
+	relay.Set(lab.Cut)
+	c.eventually(func(t *assert.CollectT) { assert.True(t, replicas[0].Leads()) })
+	relay.Set(lab.Up)
+	c.eventually(func(t *assert.CollectT) { assert.Greater(t, strings.Count(replicas[1].Output(), `"Following"`), 1) })
+	awaitLead(0)
 	c.submitJob("second")
 	c.awaitJobPod("second")
 	third := c.submitJob("third")
 	c.awaitJobWorkload(third, lacksQuota)
 
 	t.Log("and back")
-	require.NoError(t, replicas[1-leader].Signal(syscall.SIGTERM))
+	require.NoError(t, replicas[1].Signal(syscall.SIGTERM))
+	require.NoError(t, replicas[0].Signal(syscall.SIGTERM))
 	require.NoError(t, service.Close())
 	require.NoError(t, os.Remove(filepath.Join(h.dir, "data", "sluice.db")))
 	copyTo("bbolt")

@@ -2,8 +2,8 @@ package runs
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"path"
 	"slices"
 	"time"
 
@@ -24,7 +24,10 @@ const (
 	lookEvery  = 50 * time.Millisecond
 )
 
-func presencePrefix(serverPort string) string { return fmt.Sprintf("run/%s/", serverPort) }
+// AnyPort is for a server whose replicas may listen on others. It then waits for strangers' commands too.
+const AnyPort = ""
+
+func presencePrefix(serverPort string) string { return path.Join("run", serverPort) + "/" }
 
 // Announce tells a server that later starts on this machine, on that port, that the command runs. Any local
 // user could say so, and all that they gain by it is the delay of AwaitReturn.
@@ -46,7 +49,7 @@ func AwaitReturn(ctx context.Context, cache *client.Cache, serverPort string) {
 		}
 		for _, w := range client.ListAll[*kueue.Workload](cache) {
 			if run, isRun := Of(w); isRun && isBack(w) {
-				ids = slices.DeleteFunc(ids, func(id string) bool { return id == run.ID })
+				ids = slices.DeleteFunc(ids, func(id string) bool { return path.Base(id) == run.ID })
 			}
 		}
 		return len(ids)

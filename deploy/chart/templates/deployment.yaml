@@ -2,6 +2,13 @@
 {{- if not $etcd.servers }}
 {{- if gt (int .Values.replicas) 1 }}{{ fail "replicas: several need etcd.servers, because one process at a time can open the bbolt file" }}{{ end }}
 {{- if or $etcd.prefix $etcd.caSecretName $etcd.clientSecretName }}{{ fail "etcd: its other values have no effect without etcd.servers" }}{{ end }}
+{{- end }}
+{{- /* A rolling update would put two databases behind one Service. */}}
+{{- $database := empty $etcd.servers | ternary "" ($etcd.prefix | default "/sluice") }}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "sluice.deploymentName" .) }}
+{{- if and (dig "spec" "replicas" 0 .) (ne $database (dig "metadata" "annotations" "sluice.dev/etcd-prefix" "" .)) }}
+{{- fail "etcd: these values name another database; scale the Deployment to 0, move the data with `sluice db copy` or `sluice restore`, and upgrade then" }}
+{{- end }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -10,6 +17,10 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "sluice.serverLabels" . | nindent 4 }}
+  {{- with $database }}
+  annotations:
+    sluice.dev/etcd-prefix: {{ quote . }}
+  {{- end }}
 spec:
   {{- if $etcd.servers }}
   replicas: {{ .Values.replicas }}
@@ -101,12 +112,14 @@ spec:
           timeoutSeconds: 10
           failureThreshold: 6
         {{- if $etcd.servers }}
-        # Ready while it serves and reaches etcd, whether it leads or not.
+        # Ready while it serves, whether it leads or not. Without etcd its webhooks still answer, which running Jobs need.
+        readinessProbe:
+          httpGet: {scheme: HTTPS, port: https, path: "/readyz?exclude=storage-writer"}
         {{- else }}
         # Ready once the APIs answer through the host, even while a migration holds the scheduler back.
-        {{- end }}
         readinessProbe:
           httpGet: {scheme: HTTPS, port: https, path: /readyz}
+        {{- end }}
           periodSeconds: 2
           timeoutSeconds: 10
         {{- with .Values.resources }}

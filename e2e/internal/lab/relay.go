@@ -51,6 +51,14 @@ func StartRelay(ctx context.Context) (*Relay, error) {
 	return r, nil
 }
 
+// To passes connections on to HOST:PORT, and returns the relay's own.
+func (r *Relay) To(address string) string {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.target = address
+	return r.listener.Addr().String()
+}
+
 // Front passes connections on to the server of a kubeconfig, and returns that kubeconfig with the relay's address.
 func (r *Relay) Front(kubeconfig string) ([]byte, error) {
 	file, err := clientcmd.LoadFromFile(kubeconfig)

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -38,6 +39,7 @@ func registration(namespace string) []admin.Ref {
 		admin.Ref{Kind: corev1.SchemeGroupVersion.WithKind("Endpoints"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: admin.ConfigMap, Namespace: namespace, Name: host.CAConfigMap},
+		admin.Ref{Kind: coordinationv1.SchemeGroupVersion.WithKind("Lease"), Namespace: namespace, Name: host.Name},
 		admin.Ref{Kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), Namespace: namespace, Name: host.UpstreamAutoscaler},
 	)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/replica"
 	"sluice.dev/sluice/internal/tenant/ledger"
 )
 
@@ -50,6 +51,9 @@ func (k *Keeper) storeCharge(ctx context.Context, charge *ledger.Charge) error {
 	}
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		k.locked(func() { k.ledger.Release(charge) })
+		if k.config.Shared {
+			return replica.NoLeader("storing the charge to the quota: " + err.Error())
+		}
 		return apierrors.NewInternalError(fmt.Errorf("storing the charge to the quota: %w", err))
 	}
 	return nil

@@ -20,6 +20,8 @@ const (
 	lockFileName = "sluice.lock"
 	// A database is built under one of these suffixes. A restore has its own, because a start must not overlook it.
 	newSuffix, restoringSuffix = ".new", ".restoring"
+	// copiedSuffix names an empty file beside a database that has been copied to another engine, and not served since.
+	copiedSuffix = ".copied"
 	// mapSize is address space, not memory. Growing the mapping would wait for every reader.
 	mapSize = min(8<<30, 1<<(strconv.IntSize-2))
 )
@@ -89,6 +91,15 @@ func createFile(path string, wasServed bool, options Options) error {
 	return nil
 }
 
+// MarkCopied has the next start warn, and jump past the revisions that the copy has given out.
+func MarkCopied(dir string) error {
+	path := filepath.Join(dir, fileName+copiedSuffix)
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		return err
+	}
+	return giveToOwner(path)
+}
+
 // openFile verifies the database before it opens it for writing.
 func openFile(path string, options Options) (*bbolt.DB, error) {
 	report, err := verifyFile(path)
@@ -108,7 +119,12 @@ func openFile(path string, options Options) (*bbolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if report.LostMeta {
+	if !options.ForCopy && exists(path+copiedSuffix) {
+		options.Log.Error(nil, "This database has been copied to etcd, and lacks whatever was changed there. All clients will list again", "path", path)
+		if err = db.Update(skipRevisions); err == nil {
+			err = os.Remove(path + copiedSuffix)
+		}
+	} else if report.LostMeta {
 		options.Log.Error(nil, "One of the database's two meta pages is unreadable, so its last commit may be lost. All clients will list again", "path", path)
 		err = db.Update(skipRevisions)
 	} else {

@@ -12,7 +12,12 @@ import (
 // Collectors returns the store's metrics, registered nowhere.
 func (s *Store) Collectors() []prometheus.Collector {
 	path := s.db.Path()
-	return append(s.commits.Collectors(s, func() int { return len(s.requests) }),
+	watchers := func() int {
+		s.watchers.Lock()
+		defer s.watchers.Unlock()
+		return len(s.watchers.open)
+	}
+	return append(s.commits.Collectors(s, func() int { return len(s.requests) }, watchers),
 		kv.Gauge("file_size_bytes", "Size of the database file.", func() float64 {
 			info, err := os.Stat(path)
 			if err != nil {
@@ -27,11 +32,6 @@ func (s *Store) Collectors() []prometheus.Collector {
 				return 1
 			}
 			return 0
-		}),
-		kv.Gauge("watchers", "Open watches on the log. Clients that a watch cache serves share one.", func() float64 {
-			s.watchers.Lock()
-			defer s.watchers.Unlock()
-			return float64(len(s.watchers.open))
 		}),
 	)
 }

@@ -115,6 +115,9 @@ func (o *Offline) Load(items iter.Seq2[kv.Item, error], known int64, verify func
 		loaded.published.Store(revision)
 		return verify(loaded)
 	}, nil)
+	if err == nil {
+		err = os.RemoveAll(o.path + copiedSuffix)
+	}
 	return revision, err
 }
 

@@ -38,6 +38,8 @@ type Options struct {
 	Quota int64
 	// Reserve is the disk space that the file holds on to, for the deletions that end a shortage.
 	Reserve int64
+	// ForCopy says that no client will be served.
+	ForCopy bool
 	Log     klog.Logger
 }
 

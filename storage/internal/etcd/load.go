@@ -26,12 +26,28 @@ func OpenUnused(ctx context.Context, config Config) (*Store, error) {
 	case found.origin.Loading:
 		err = s.errLoading()
 	case found.replicas > 0:
-		err = fmt.Errorf("%s is in use: stop all replicas first; one that was killed counts for %s more", config, presenceLifetime)
+		err = s.errInUse()
 	default:
 		s.adopt(found.origin, found.native)
+		s.opened = found.native
 		return s, nil
 	}
 	return nil, errors.Join(err, s.Close())
+}
+
+// CheckUnused fails if a replica has come since OpenUnused, or one that seemed dead has written. Nothing locks them out.
+func (s *Store) CheckUnused(ctx context.Context) error {
+	written, err := call(ctx, rangeTimeout, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return s.client.Get(ctx, s.prefix+"/", clientv3.WithPrefix(), clientv3.WithMinModRev(s.opened+1), clientv3.WithKeysOnly())
+	})
+	if err == nil && len(written.Kvs) > 0 {
+		return s.errInUse()
+	}
+	return err
+}
+
+func (s *Store) errInUse() error {
+	return fmt.Errorf("%s is in use: stop all replicas first; one that was killed counts for %s more", s.config, presenceLifetime)
 }
 
 // Load makes a database of the items under an empty prefix, at revisions beyond first, and returns the newest.

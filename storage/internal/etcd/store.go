@@ -44,6 +44,8 @@ type Store struct {
 	config Config
 	client *clientv3.Client
 	origin origin
+	// opened is etcd's revision at OpenUnused.
+	opened int64
 
 	// newest and floor are what this process has learnt. Other replicas move both.
 	newest, floor atomic.Int64
@@ -173,7 +175,7 @@ type presence struct {
 func (s *Store) runPresence(p *presence) {
 	// What fails is tried at the next turn, and requests report the outage.
 	s.every(presenceLifetime/3, func() { _ = s.renew(s.alive, p) })
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	_, _ = s.client.Revoke(ctx, p.lease) // Otherwise it lapses.
 }
@@ -205,5 +207,9 @@ func (s *Store) renew(ctx context.Context, p *presence) error {
 
 // Collectors returns the store's metrics, registered nowhere. Those of size are etcd's own.
 func (s *Store) Collectors() []prometheus.Collector {
-	return s.commits.Collectors(s, func() int { return len(s.requests) })
+	return s.commits.Collectors(s, func() int { return len(s.requests) }, func() int {
+		s.tail.Lock()
+		defer s.tail.Unlock()
+		return len(s.tail.cursors)
+	})
 }

@@ -32,11 +32,12 @@ func (m CommitMetrics) Observe(began time.Time, writes int) {
 }
 
 // Collectors returns the metrics that every engine has.
-func (m CommitMetrics) Collectors(s Store, queued func() int) []prometheus.Collector {
+func (m CommitMetrics) Collectors(s Store, queued, watchers func() int) []prometheus.Collector {
 	return []prometheus.Collector{
 		m.duration,
 		m.writes,
 		Gauge("queued_writes", "Writes that wait for the next commit.", func() float64 { return float64(queued()) }),
+		Gauge("watchers", "Open watches on the log. Clients that a watch cache serves share one.", func() float64 { return float64(watchers()) }),
 		Gauge("revision", "Revision of the newest durable write.", func() float64 { return float64(s.Revision()) }),
 		Gauge("compacted_revision", "Oldest revision that can still be read.", func() float64 { return float64(s.CompactRevision()) }),
 	}
