@@ -996,6 +996,15 @@ rules:
   - get
   - delete
 - apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - sluice
+  resources:
+  - leases
+  verbs:
+  - get
+  - delete
+- apiGroups:
   - apps
   resourceNames:
   - sluice-cluster-autoscaler
