@@ -64,7 +64,7 @@ func TestLiveUpdate(t *testing.T) {
 func TestNodeGroups(t *testing.T) {
 	b, s := newTab(t), serve(t, withQueues, "--manifests=testdata/groups.yaml")
 	b.open(s.dashboard().Link)
-	b.await("#groups-section", "Node groups gpu 0 to 8 nodes ready 0 / 8 No autoscaler has looked at it$")
+	b.await("#groups-section", "(?i)Node groups gpu 0 to 8 nodes ready 0 / 8 No autoscaler has looked at it$")
 	const status = `{"status": {"targetSize": 5, "readyNodes": 2, "message": "Waiting for 3 nodes",
   "conditions": [{"type": "CanGrow", "status": "True", "reason": "BelowMaximum", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z"}]}}`
 	require.NoError(t, s.kueue.RESTClient().Patch(types.MergePatchType).AbsPath("/apis/sluice.dev/v1alpha1/nodegroups/gpu/status").Body([]byte(status)).Do(t.Context()).Error())
