@@ -85,10 +85,12 @@ soak-replicas: bin/kubectl bin/kubernetes/etcd
 test-etcd: bin/kubectl bin/kubernetes/etcd
 	go test -count 1 ./e2e -run 'TestAdmitsIn|TestListsAndWatches|TestEveryKindOfPatch|TestConcurrentWorkloads' -etcd
 
-bench: lab
+bench: lab bin/kubectl
 	go run ./e2e/probe load -n 3000 --etcd
 	go run ./e2e/probe jobs -n 1000
 	go run ./e2e/probe quotas
+	go test -run '^$$' -bench Plan ./controllers/internal/nodegroup/plan
+	go test -count 1 -v ./e2e/attached -run ScaleUpLatency -scale-ups 10
 	go test ./e2e -run '^$$' -bench DispatchBesideASilentMember -benchtime 6x
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)

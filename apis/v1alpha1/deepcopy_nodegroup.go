@@ -26,17 +26,23 @@ func (l *NodeGroupList) DeepCopyObject() runtime.Object {
 
 func (s NodeGroupSpec) deepCopy() NodeGroupSpec {
 	s.MaxSize, s.NodeSelector = copyPointer(s.MaxSize, func(size int32) int32 { return size }), maps.Clone(s.NodeSelector)
-	s.Template = copyPointer(s.Template, func(t NodeTemplate) NodeTemplate {
-		t.Allocatable, t.Labels, t.VolumeLimits = t.Allocatable.DeepCopy(), maps.Clone(t.Labels), maps.Clone(t.VolumeLimits)
-		t.Taints = copyItems(t.Taints, (*corev1.Taint).DeepCopy)
-		return t
-	})
+	s.Template = copyPointer(s.Template, NodeTemplate.deepCopy)
 	return s
+}
+
+func (t NodeTemplate) deepCopy() NodeTemplate {
+	t.Allocatable, t.Labels, t.VolumeLimits = t.Allocatable.DeepCopy(), maps.Clone(t.Labels), maps.Clone(t.VolumeLimits)
+	t.Taints = copyItems(t.Taints, (*corev1.Taint).DeepCopy)
+	return t
 }
 
 func (s NodeGroupStatus) deepCopy() NodeGroupStatus {
 	s.Conditions, s.UnneededNodes, s.KeptNodes = slices.Clone(s.Conditions), slices.Clone(s.UnneededNodes), slices.Clone(s.KeptNodes)
 	s.LastScaleUpTime, s.LastScaleDownFailureTime = s.LastScaleUpTime.DeepCopy(), s.LastScaleDownFailureTime.DeepCopy()
+	s.ObservedNode = copyPointer(s.ObservedNode, func(n ObservedNode) ObservedNode {
+		n.Capacity, n.Template = n.Capacity.DeepCopy(), n.Template.deepCopy()
+		return n
+	})
 	s.LastResize = copyPointer(s.LastResize, func(r NodeGroupResize) NodeGroupResize { return r })
 	s.ScaleUp = copyPointer(s.ScaleUp, func(u NodeGroupScaleUp) NodeGroupScaleUp {
 		u.Requests = slices.Clone(u.Requests)

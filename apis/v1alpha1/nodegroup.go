@@ -53,7 +53,7 @@ type NodeGroupSpec struct {
 	MaxSize *int32 `json:"maxSize"`
 	// NodeSelector is the labels that the group's nodes have, and no others do.
 	NodeSelector map[string]string `json:"nodeSelector"`
-	// Template describes a new node while the group has no ready one to go by.
+	// Template describes a new node until the group has had a ready one to go by.
 	Template *NodeTemplate `json:"template,omitempty"`
 	// Priority is for the expander of that name, which prefers the highest.
 	Priority int32 `json:"priority,omitempty"`
@@ -112,6 +112,9 @@ type NodeGroupStatus struct {
 	// OverdueNodes counts those that are part of the target size, and are no longer expected.
 	OverdueNodes int32 `json:"overdueNodes,omitempty"`
 
+	// ObservedNode is what the group's next node is taken to be like, in place of the template.
+	ObservedNode *ObservedNode `json:"observedNode,omitempty"`
+
 	// ScaleUp is present while nodes are coming.
 	ScaleUp *NodeGroupScaleUp `json:"scaleUp,omitempty"`
 	// Backoff is present from a failed scale-up until that is forgotten.
@@ -132,6 +135,22 @@ type NodeGroupStatus struct {
 	// Removals are under way.
 	// +listType=atomic
 	Removals []NodeRemoval `json:"removals,omitempty"`
+}
+
+// ObservedNode is the newest node that a group has had ready. It is remembered after the node has gone.
+//
+// +k8s:openapi-gen=true
+type ObservedNode struct {
+	// Name is the node's.
+	Name string `json:"name"`
+	// CreationTime is the node's.
+	CreationTime metav1.Time `json:"creationTime"`
+	// Basis stands for the group's spec and the target's annotations. When those change, the node is forgotten.
+	Basis string `json:"basis"`
+	// Capacity is the node's.
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+	// Template has the rest.
+	Template NodeTemplate `json:"template"`
 }
 
 // NodeGroupScaleUp is the wait for nodes.

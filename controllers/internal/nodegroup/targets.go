@@ -32,6 +32,8 @@ const (
 	readTimeout    = 5 * time.Second
 	// outageTolerance is for how long a reading stands while the host gives no answer.
 	outageTolerance = time.Minute
+	// mostFailures of a resize count as a refusal, as when the webhook of the target is down.
+	mostFailures = 10
 )
 
 // targets reads and resizes what the groups scale.
@@ -53,6 +55,8 @@ type target struct {
 	fault       error
 	readAt, due time.Time
 	refusal     string
+	// failures counts the resizes that have failed in a row.
+	failures int
 }
 
 // newTargets starts its watches with launch.
@@ -171,8 +175,10 @@ func (t *target) resize(ctx context.Context, replicas int32) error {
 	if err != nil {
 		t.due = time.Time{}
 	}
-	if client.IsRefusal(err) {
-		t.refusal = err.Error()
+	if t.failures++; err == nil || isRace(err) {
+		t.failures = 0
+	} else if client.IsRefusal(err) || t.failures >= mostFailures {
+		t.refusal, t.failures = err.Error(), 0
 	}
 	return err
 }

@@ -413,6 +413,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		"sluice.dev/sluice/apis/v1alpha1.NodeGroupStatus":                 schema_sluicedev_sluice_apis_v1alpha1_NodeGroupStatus(ref),
 		"sluice.dev/sluice/apis/v1alpha1.NodeRemoval":                     schema_sluicedev_sluice_apis_v1alpha1_NodeRemoval(ref),
 		"sluice.dev/sluice/apis/v1alpha1.NodeTemplate":                    schema_sluicedev_sluice_apis_v1alpha1_NodeTemplate(ref),
+		"sluice.dev/sluice/apis/v1alpha1.ObservedNode":                    schema_sluicedev_sluice_apis_v1alpha1_ObservedNode(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Outlook":                         schema_sluicedev_sluice_apis_v1alpha1_Outlook(ref),
 		"sluice.dev/sluice/apis/v1alpha1.Placement":                       schema_sluicedev_sluice_apis_v1alpha1_Placement(ref),
 		"sluice.dev/sluice/apis/v1alpha1.PlacementList":                   schema_sluicedev_sluice_apis_v1alpha1_PlacementList(ref),
@@ -21754,7 +21755,7 @@ func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupSpec(ref common.ReferenceCal
 					},
 					"template": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Template describes a new node while the group has no ready one to go by.",
+							Description: "Template describes a new node until the group has had a ready one to go by.",
 							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeTemplate"),
 						},
 					},
@@ -21837,6 +21838,12 @@ func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupStatus(ref common.ReferenceC
 							Description: "OverdueNodes counts those that are part of the target size, and are no longer expected.",
 							Type:        []string{"integer"},
 							Format:      "int32",
+						},
+					},
+					"observedNode": {
+						SchemaProps: spec.SchemaProps{
+							Description: "ObservedNode is what the group's next node is taken to be like, in place of the template.",
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.ObservedNode"),
 						},
 					},
 					"scaleUp": {
@@ -21927,7 +21934,7 @@ func schema_sluicedev_sluice_apis_v1alpha1_NodeGroupStatus(ref common.ReferenceC
 			},
 		},
 		Dependencies: []string{
-			metav1.Condition{}.OpenAPIModelName(), metav1.MicroTime{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.KeptNode", "sluice.dev/sluice/apis/v1alpha1.NodeGroupBackoff", "sluice.dev/sluice/apis/v1alpha1.NodeGroupResize", "sluice.dev/sluice/apis/v1alpha1.NodeGroupScaleUp", "sluice.dev/sluice/apis/v1alpha1.NodeRemoval", "sluice.dev/sluice/apis/v1alpha1.UnneededNode"},
+			metav1.Condition{}.OpenAPIModelName(), metav1.MicroTime{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.KeptNode", "sluice.dev/sluice/apis/v1alpha1.NodeGroupBackoff", "sluice.dev/sluice/apis/v1alpha1.NodeGroupResize", "sluice.dev/sluice/apis/v1alpha1.NodeGroupScaleUp", "sluice.dev/sluice/apis/v1alpha1.NodeRemoval", "sluice.dev/sluice/apis/v1alpha1.ObservedNode", "sluice.dev/sluice/apis/v1alpha1.UnneededNode"},
 	}
 }
 
@@ -22063,6 +22070,65 @@ func schema_sluicedev_sluice_apis_v1alpha1_NodeTemplate(ref common.ReferenceCall
 		},
 		Dependencies: []string{
 			corev1.Taint{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_sluicedev_sluice_apis_v1alpha1_ObservedNode(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ObservedNode is the newest node that a group has had ready. It is remembered after the node has gone.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Name is the node's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"creationTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "CreationTime is the node's.",
+							Ref:         ref(metav1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"basis": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Basis stands for the group's spec and the target's annotations. When those change, the node is forgotten.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"capacity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Capacity is the node's.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(resource.Quantity{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Template has the rest.",
+							Default:     map[string]interface{}{},
+							Ref:         ref("sluice.dev/sluice/apis/v1alpha1.NodeTemplate"),
+						},
+					},
+				},
+				Required: []string{"name", "creationTime", "basis", "template"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName(), metav1.Time{}.OpenAPIModelName(), "sluice.dev/sluice/apis/v1alpha1.NodeTemplate"},
 	}
 }
 

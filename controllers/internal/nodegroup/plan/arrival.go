@@ -71,18 +71,25 @@ func (p *planner) followScaleUp(g *group) {
 		}
 	case scaleUp != nil && p.hasReached(scaleUp.Deadline.Time):
 		p.revertGrowOnly(g)
-		p.backOff(g, "ScaleUpTimedOut", status.ComingNodes, fmt.Sprintf("%s did not come within %s%s", nodesText(status.ComingNodes), p.MaxNodeProvisionTime, g.strayHint()))
+		p.backOff(g, "ScaleUpTimedOut", status.ComingNodes, fmt.Sprintf("%s did not come within %s%s", nodesText(status.ComingNodes), p.MaxNodeProvisionTime, g.hint()))
 		status.ScaleUp, status.OverdueNodes, status.ComingNodes = nil, missing, 0
 	default:
 		p.expect(g)
 	}
 }
 
-// strayHint is for the likeliest mistake in a new group.
-func (g *group) strayHint() string {
+// hint is for the likeliest mistakes in a new group.
+func (g *group) hint() string {
 	for _, m := range g.live {
 		if n := g.nodeOf[m]; n != nil && n.group != g {
 			return fmt.Sprintf(" (the node %s has joined, and does not match spec.nodeSelector)", n.object.Name)
+		} else if n == nil && m.Node != "" {
+			return fmt.Sprintf(" (the Machine %s has the node %s, which is not in this cluster)", m.Name, m.Node)
+		}
+	}
+	for _, n := range g.nodes {
+		if lacking := n.lacking(); n.stage == starting && len(lacking) > 0 {
+			return fmt.Sprintf(" (the node %s has joined, and lacks %s)", n.object.Name, listText(lacking, ", "))
 		}
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"sluice.dev/sluice/apis/v1alpha1"
 )
@@ -31,6 +32,8 @@ type group struct {
 	template   *template
 	noTemplate string
 	blank      *node
+	// equipment is what a new node must report before it counts.
+	equipment sets.Set[string]
 	// coming is the nodes that have been asked for, and then the added ones, which this plan asks for.
 	coming []*node
 	added  int32

@@ -150,7 +150,7 @@ func TestTemplateFromClusterAPIAnnotations(t *testing.T) {
 	for key, value := range map[string]string{"cpu": "many", "memory": "1e999999999", "taints": "gpu", "csi-driver": "ebs.csi.aws.com"} {
 		assert.Contains(t, outcome(map[string]string{key: value}), "Cannot grow: the target's annotation "+capacityPrefix+key+": ")
 	}
-	assert.Equal(t, "Cannot grow: it has no ready node, and no spec.template with an instanceType or allocatable", outcome(nil))
+	assert.Equal(t, "Cannot grow: it has had no ready node, and has no spec.template with an instanceType or allocatable", outcome(nil))
 }
 
 func TestNodeCorrectsItsTemplate(t *testing.T) {
@@ -158,8 +158,67 @@ func TestNodeCorrectsItsTemplate(t *testing.T) {
 	a := w.pool("a", "2 4Gi")
 	a.Spec.Template = &v1alpha1.NodeTemplate{Allocatable: resources("4 4Gi")}
 	w.add(1, "web", "3")
-	w.run(5 * time.Minute)
-	assert.Equal(t, []int32{1}, a.resizes, "more of the same would not help")
+	w.run(24 * time.Hour)
+	assert.Equal(t, []int32{1, 0}, a.resizes, "more of the same would not help")
+
+	a.real.Allocatable, a.Generation = resources("4 4Gi"), a.Generation+1
+	w.run(time.Hour)
+	assert.Empty(t, w.podsOn(""), "an edit of the spec is a reason to try again")
+}
+
+func TestWhatIsPeculiarToANodeMisleadsAtMostOnce(t *testing.T) {
+	w := newWorld(t)
+	a := w.filled(w.pool("a", "2 4Gi"), 1)
+	w.nodes["a-0"].Labels["db"] = "here"
+	w.add(2, "db", "2", w.with("nodeSelector: {db: here}"))
+	w.run(24 * time.Hour)
+	assert.Equal(t, []int32{2, 1}, a.resizes, "a label")
+
+	w = newWorld(t)
+	a = w.filled(w.pool("a", "2 4Gi"), 1)
+	w.add(1, "old", "2")
+	w.soon()
+	w.nodes["a-0"].Spec.Taints = []corev1.Taint{{Key: "maintenance", Effect: corev1.TaintEffectNoSchedule}}
+	w.add(1, "new", "2")
+	w.run(time.Hour)
+	assert.Equal(t, []int32{2}, a.resizes, "a taint")
+
+	w = newWorld(t)
+	a = w.filled(w.pool("a", "2 4Gi"), 2)
+	w.csi["a-1"].Spec.Drivers = []storagev1.CSINodeDriver{{Name: ebsDriver}}
+	w.add(3, "web", "2")
+	w.run(time.Hour)
+	assert.Nil(t, a.Status.Backoff, "a driver")
+}
+
+func TestTimeoutNamesWhatANodeLacks(t *testing.T) {
+	w := newWorld(t)
+	gpu := w.pool("gpu", "4 16Gi")
+	gpu.Spec.Template = &v1alpha1.NodeTemplate{Allocatable: resources("4 16Gi 1")}
+	w.add(1, "web", "1 1Gi 1")
+	w.run(16 * time.Minute)
+	assert.Equal(t, "1 node did not come within 15m0s (the node gpu-0 has joined, and lacks the resource nvidia.com/gpu)", gpu.Status.Backoff.Message)
+	assert.Equal(t, []int32{1, 0}, gpu.resizes)
+}
+
+func TestMachinesOfAnotherClusterAreLeftAlone(t *testing.T) {
+	w := newWorld(t)
+	a := w.filled(w.pool("a", "2 4Gi"), 1)
+	a.Machines[0].Node = "a-0"
+	clear(w.nodes)
+	w.run(time.Hour)
+	assert.Empty(t, a.resizes)
+	assert.Contains(t, a.Status.Backoff.Message, "the Machine a-0 has the node a-0, which is not in this cluster")
+}
+
+func TestPodsOfAnEarlierAdmissionConsumeNoBooking(t *testing.T) {
+	w := newWorld(t)
+	w.fixed("only", "4 4Gi")
+	w.add(1, "old", "1", on("only"), annotated(provisioning.ConsumeAnnotation, "job"), func(pod *corev1.Pod) { pod.DeletionTimestamp = new(pod.CreationTimestamp) })
+	r := w.ask(1, "job", "1")
+	w.soon()
+	assert.True(t, r.Is(provisioning.Provisioned))
+	assert.False(t, r.Is(provisioning.BookingExpired))
 }
 
 func TestNodeIsComingUntilItHasItsDevicesAndDrivers(t *testing.T) {

@@ -73,14 +73,10 @@ func (p *planner) readNodes() {
 		if n.group = p.groupOf(n); n.group != nil {
 			n.group.nodes = append(n.group.nodes, n)
 		}
-		n.stage = p.stageOf(n, nil)
+		n.stage = p.stageOf(n)
 	}
 	for _, g := range p.groups {
-		// A template says what a node must report before it counts, and the nodes that are up are the best template.
-		g.template, g.noTemplate = p.templateOf(g)
-		for _, n := range g.nodes {
-			n.stage = p.stageOf(n, g.template)
-		}
+		p.learn(g)
 	}
 }
 
@@ -114,18 +110,17 @@ func (p *planner) groupOf(n *node) (found *group) {
 	return found
 }
 
-// stageOf takes nil if nothing is known of what the node should have.
-func (p *planner) stageOf(n *node, expected *template) stage {
+func (p *planner) stageOf(n *node) stage {
 	isReady := slices.ContainsFunc(n.object.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
-	isComplete := isReady && !slices.ContainsFunc(n.object.Spec.Taints, isStartupTaint) && (expected == nil || expected.isMetBy(n))
+	isComplete := isReady && !slices.ContainsFunc(n.object.Spec.Taints, isStartupTaint) && len(n.lacking()) == 0
 	switch {
 	case n.object.DeletionTimestamp != nil, n.machine != nil && n.machine.IsDeleting:
 		return leaving
 	case isComplete:
 		return ready
-	case n.group != nil && !p.hasReached(n.object.CreationTimestamp.Add(p.MaxNodeProvisionTime)):
+	case n.group != nil && !p.isGrown(n):
 		return starting
 	case isReady:
 		return ready

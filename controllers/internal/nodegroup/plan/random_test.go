@@ -3,6 +3,7 @@ package plan
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -65,6 +66,10 @@ func newHistory(t *testing.T, seed uint64) *history {
 		p := h.pool(fmt.Sprint("g", i), pick(r, "4 16Gi", "4 16Gi", "8 16Gi", "8 32Gi 2"))
 		p.Spec.MinSize, p.Spec.Priority = pick[int32](r, 0, 0, 1, 2), r.Int32N(2)
 		*p.Spec.MaxSize = p.Spec.MinSize + r.Int32N(8)
+		if r.IntN(4) == 0 {
+			p.Spec.Template = &v1alpha1.NodeTemplate{Allocatable: p.real.Allocatable.DeepCopy()}
+			maps.Copy(p.Spec.Template.Allocatable, resources("16 64Gi"))
+		}
 	}
 	h.budget("team", 1)
 	h.mayWrite = func() bool { return r.IntN(15) > 0 }
@@ -73,7 +78,7 @@ func newHistory(t *testing.T, seed uint64) *history {
 
 func (h *history) change(name string) {
 	r := h.random
-	p, count, requests := pick(r, h.pools...), 1+r.IntN(4), pick(r, "500m 1Gi", "1 2Gi", "1 8Gi", "3 2Gi", "1 1Gi 1")
+	p, count, requests := pick(r, h.pools...), 1+r.IntN(4), pick(r, "500m 1Gi", "1 2Gi", "1 8Gi", "3 2Gi", "6 2Gi", "1 1Gi 1")
 	protected := labelled(protectedLabel, "")
 	switch r.IntN(16) {
 	case 0, 1:

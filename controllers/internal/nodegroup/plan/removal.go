@@ -103,7 +103,7 @@ func (p *planner) followRemovals(g *group) {
 // followRemoval takes how many live Machines are beyond the target size, and how many are marked.
 func (p *planner) followRemoval(g *group, r *v1alpha1.NodeRemoval, surplus, marked int) (goesOn bool) {
 	m, n := g.subjectsOf(r)
-	hasJustJoined := n != nil && r.Node == ""
+	hasJustJoined := r.Node == "" && (n != nil || m != nil && m.Node != "")
 	if n != nil {
 		r.Node = n.object.Name
 	}
@@ -223,7 +223,8 @@ func (p *planner) giveUpOverdue(g *group) {
 	}
 	for _, m := range g.live {
 		n := g.nodeOf[m]
-		isStillborn := n == nil || n.group == g && n.stage == starting && len(p.occupants(n)) == 0 && p.blocker(n, false) == ""
+		// A Machine that names a node which is not here may be at work in another cluster.
+		isStillborn := n == nil && m.Node == "" || n != nil && n.group == g && n.stage == starting && len(p.occupants(n)) == 0 && p.blocker(n, false) == ""
 		if !isStillborn || g.removalOf(m) != nil || g.spareMachines() <= 0 {
 			continue
 		}

@@ -70,10 +70,11 @@ func (p *planner) bookRequests(requests []*request) (booked sets.Set[types.Names
 	consumers, refused := map[types.NamespacedName][]*Pod{}, map[types.NamespacedName][]*Pod{}
 	for _, pod := range p.state.Pods {
 		switch key := (types.NamespacedName{Namespace: pod.Namespace, Name: pod.request}); {
-		case pod.request == "":
+		// One that is being deleted may be left from an earlier admission, whose request had the same name.
+		case pod.request == "", pod.isTerminating():
 		case pod.bound != nil:
 			consumers[key] = append(consumers[key], pod)
-		case pod.IsUnschedulable && !pod.isTerminating():
+		case pod.IsUnschedulable:
 			refused[key] = append(refused[key], pod)
 		}
 	}

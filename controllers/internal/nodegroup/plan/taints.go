@@ -50,9 +50,19 @@ func (p *planner) marked(n *node) *corev1.Node {
 	return &edited
 }
 
+// mostHints is how many nodes gain or lose the taint of a candidate in one plan, since the next waits for the writes.
+const mostHints = 10
+
 func (p *planner) markNodes() {
+	hints := 0
 	for _, n := range p.nodes {
-		switch edited := p.marked(n); {
+		edited := p.marked(n)
+		if edited != n.object && slices.ContainsFunc(edited.Spec.Taints, isRemovalTaint) == slices.ContainsFunc(n.object.Spec.Taints, isRemovalTaint) {
+			if hints++; hints > mostHints {
+				continue
+			}
+		}
+		switch {
 		case edited == n.object:
 		case n.group == nil:
 			p.plan.Nodes = append(p.plan.Nodes, edited)

@@ -35,39 +35,16 @@ type template struct {
 	static []*Pod
 }
 
-// templateOf returns a template, or why there is none. A node that is up comes first, because it cannot be wrong.
-func (p *planner) templateOf(g *group) (_ *template, lack string) {
-	declared, err := p.declaredTemplate(g)
-	for _, n := range g.nodes {
-		isComplete := declared == nil || declared.isMetBy(n) || p.hasReached(n.object.CreationTimestamp.Add(p.MaxNodeProvisionTime))
-		if n.stage == ready && isComplete {
-			return templateLike(n), ""
-		}
-	}
-	if err != nil {
-		return nil, err.Error()
-	}
-	return declared, ""
-}
-
-func templateLike(n *node) *template {
-	passes := func(taint corev1.Taint) bool {
-		return strings.HasPrefix(taint.Key, "node.kubernetes.io/") || isStartupTaint(taint) || taint.Key == candidateTaint || taint.Key == removalTaint
-	}
-	t := &template{csi: n.csi, object: &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: imaginedName, Labels: labels.Merge(n.object.Labels, labels.Set{corev1.LabelHostname: imaginedName})},
-		Spec:       corev1.NodeSpec{Taints: slices.DeleteFunc(slices.Clone(n.object.Spec.Taints), passes)},
-		Status:     corev1.NodeStatus{Capacity: n.object.Status.Capacity, Allocatable: n.object.Status.Allocatable},
+func newTemplate(t v1alpha1.NodeTemplate, capacity corev1.ResourceList) *template {
+	made := &template{csi: new(storagev1.CSINode), object: &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: imaginedName, Labels: labels.Merge(t.Labels, labels.Set{corev1.LabelHostname: imaginedName})},
+		Spec:       corev1.NodeSpec{Taints: t.Taints},
+		Status:     corev1.NodeStatus{Capacity: capacity, Allocatable: t.Allocatable},
 	}}
-	if len(t.object.Status.Capacity) == 0 {
-		t.object.Status.Capacity = t.object.Status.Allocatable
+	for driver, limit := range t.VolumeLimits {
+		made.csi.Spec.Drivers = append(made.csi.Spec.Drivers, storagev1.CSINodeDriver{Name: driver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
 	}
-	for _, pod := range n.pods {
-		if pod.isMirror {
-			t.static = append(t.static, pod)
-		}
-	}
-	return t
+	return made
 }
 
 // declaredTemplate lays the group's template over the target's annotations, and those over the instance type.
@@ -79,7 +56,7 @@ func (p *planner) declaredTemplate(g *group) (*template, error) {
 	}
 	typed, isKnown := p.instanceType(own.InstanceType)
 	allocatable := corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(kubeletMaxPods, resource.DecimalSI)}
-	nodeLabels := map[string]string{corev1.LabelHostname: imaginedName, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	nodeLabels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 	volumeLimits := map[string]int32{}
 	var taints []corev1.Taint
 	for _, layer := range []*v1alpha1.NodeTemplate{&typed, &annotated, own} {
@@ -95,18 +72,12 @@ func (p *planner) declaredTemplate(g *group) (*template, error) {
 		}
 		return nil, errNoTemplate
 	}
-	t := &template{csi: new(storagev1.CSINode), object: &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: imaginedName, Labels: nodeLabels},
-		Spec:       corev1.NodeSpec{Taints: slices.DeleteFunc(taints, isStartupTaint)},
-		Status:     corev1.NodeStatus{Capacity: allocatable, Allocatable: allocatable},
-	}}
-	for driver, limit := range volumeLimits {
-		t.csi.Spec.Drivers = append(t.csi.Spec.Drivers, storagev1.CSINodeDriver{Name: driver, Allocatable: &storagev1.VolumeNodeResources{Count: &limit}})
-	}
-	return t, nil
+	return newTemplate(v1alpha1.NodeTemplate{
+		Allocatable: allocatable, Labels: nodeLabels, Taints: slices.DeleteFunc(taints, isStartupTaint), VolumeLimits: volumeLimits,
+	}, allocatable), nil
 }
 
-var errNoTemplate = errors.New("it has no ready node, and no spec.template with an instanceType or allocatable")
+var errNoTemplate = errors.New("it has had no ready node, and has no spec.template with an instanceType or allocatable")
 
 func annotatedTemplate(annotations map[string]string) (t v1alpha1.NodeTemplate, _ error) {
 	t = v1alpha1.NodeTemplate{Allocatable: corev1.ResourceList{}, Labels: map[string]string{}, VolumeLimits: map[string]int32{}}
@@ -154,20 +125,6 @@ func annotatedTemplate(annotations map[string]string) (t v1alpha1.NodeTemplate, 
 		}
 	}
 	return t, nil
-}
-
-// isMetBy reports whether a node has its devices and CSI drivers. Those register some time after it is ready, and
-// until then the pods that it was added for would seem to need another.
-func (t *template) isMetBy(n *node) bool {
-	for name, quantity := range t.object.Status.Allocatable {
-		if offered := n.object.Status.Allocatable[name]; strings.Contains(string(name), "/") && !quantity.IsZero() && offered.IsZero() {
-			return false
-		}
-	}
-	installed := driversOf(n.csi)
-	return !slices.ContainsFunc(driversOf(t.csi), func(wanted storagev1.CSINodeDriver) bool {
-		return !slices.ContainsFunc(installed, func(d storagev1.CSINodeDriver) bool { return d.Name == wanted.Name })
-	})
 }
 
 func driversOf(csi *storagev1.CSINode) []storagev1.CSINodeDriver {
