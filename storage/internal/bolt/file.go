@@ -119,15 +119,16 @@ func openFile(path string, options Options) (*bbolt.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !options.ForCopy && exists(path+copiedSuffix) {
+	switch {
+	case !options.ForCopy && exists(path+copiedSuffix):
 		options.Log.Error(nil, "This database has been copied to etcd, and lacks whatever was changed there. All clients will list again", "path", path)
 		if err = db.Update(skipRevisions); err == nil {
 			err = os.Remove(path + copiedSuffix)
 		}
-	} else if report.LostMeta {
+	case report.LostMeta:
 		options.Log.Error(nil, "One of the database's two meta pages is unreadable, so its last commit may be lost. All clients will list again", "path", path)
 		err = db.Update(skipRevisions)
-	} else {
+	default:
 		// A process that was killed in its last sync has left a commit that can be read, and is not durable.
 		err = db.Sync()
 	}

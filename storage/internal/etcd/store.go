@@ -119,7 +119,8 @@ func (s *Store) Revision() int64 { return s.newest.Load() }
 func (s *Store) CompactRevision() int64 { return s.floor.Load() }
 
 func raise(number *atomic.Int64, to int64) {
-	for old := number.Load(); old < to && !number.CompareAndSwap(old, to); old = number.Load() {
+	for old := number.Load(); old < to && !number.CompareAndSwap(old, to); {
+		old = number.Load()
 	}
 }
 

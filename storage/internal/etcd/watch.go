@@ -90,7 +90,7 @@ func (s *Store) stream(ctx context.Context, watcher clientv3.Watcher, keys kv.Ra
 				raise(&s.floor, s.end(response.CompactRevision))
 				return kv.ErrCompacted
 			} else if response.Err() != nil {
-				return nil //nolint:nilerr // The next attempt goes to another member.
+				return nil // The next attempt goes to another member.
 			}
 			batch, err := s.batchOf(response, after)
 			if err == nil && batch.Revision >= after {
