@@ -65,10 +65,6 @@ func BenchmarkDispatchBesideASilentMember(b *testing.B) {
 			require.NoError(c, err)
 			require.True(c, len(check.Status.Conditions) == 1 && check.Status.Conditions[0].Reason == "Active")
 		}, patience, poll)
-		changes, err := workloads.Watch(ctx, metav1.ListOptions{})
-		require.NoError(b, err)
-		defer changes.Stop()
-
 		if link != lab.Up {
 			last.Set(link)
 		}
@@ -81,9 +77,15 @@ func BenchmarkDispatchBesideASilentMember(b *testing.B) {
 		}
 		require.NoError(b, creations.Wait())
 		for placed := sets.New[string](); len(placed) < burst; {
-			if w := (<-changes.ResultChan()).Object.(*kueue.Workload); w.Status.ClusterName != nil {
-				placed.Insert(w.Name)
+			// The server ends a watch that falls behind.
+			changes, err := workloads.Watch(ctx, metav1.ListOptions{})
+			require.NoError(b, err)
+			for change := range changes.ResultChan() {
+				if w, ok := change.Object.(*kueue.Workload); ok && w.Status.ClusterName != nil && len(placed.Insert(w.Name)) == burst {
+					break
+				}
 			}
+			changes.Stop()
 		}
 		took := time.Since(began)
 		if link != lab.Up {

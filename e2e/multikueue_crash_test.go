@@ -17,12 +17,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/multikueue"
 )
@@ -83,18 +86,21 @@ func TestManagerIsKilledAtEachStepOfADelivery(t *testing.T) {
 		for _, made := range []bool{false, true} {
 			name, manager, sprung := fmt.Sprintf("%s-%t", step.name, made), f.Process, make(chan struct{})
 			// Until the step, all goes on as usual.
-			arm := func(phase ...string) func() {
+			arm := func(phase ...string) func(meanwhile ...func()) {
 				if !slices.Contains(phase, step.name) {
-					return func() {}
+					return func(...func()) {}
 				}
 				set.Store(&trap{step.site, step.method, made, sync.OnceFunc(func() { manager.Kill(); close(sprung) })})
-				return func() {
+				return func(meanwhile ...func()) {
 					select {
 					case <-sprung:
 					case <-time.After(patience):
 						require.Fail(t, "the step was not taken", name)
 					}
 					set.Store(nil)
+					for _, do := range meanwhile {
+						do()
+					}
 					f.restart()
 				}
 			}
@@ -110,9 +116,17 @@ func TestManagerIsKilledAtEachStepOfADelivery(t *testing.T) {
 
 			recoverFrom = arm("remove-other", "start")
 			require.NoError(t, winner.workloadClient().Delete(t.Context(), block.Name, metav1.DeleteOptions{}))
-			recoverFrom()
+			// A manager that chose anew after its restart would now have a second member to start the work on.
+			recoverFrom(func() {
+				loser.setQuota("1")
+				require.Eventually(t, func() bool {
+					w, err := loser.workloadClient().Get(t.Context(), name, metav1.GetOptions{})
+					return apierrors.IsNotFound(err) || err == nil && w.Status.Admission != nil
+				}, patience, poll)
+			})
 			winner.awaitWorkload(name, isStarted)
 			loser.awaitOnly()
+			loser.setQuota("0")
 
 			recoverFrom = arm("see-end", "remove")
 			winner.end(name, "Succeeded")
@@ -123,6 +137,12 @@ func TestManagerIsKilledAtEachStepOfADelivery(t *testing.T) {
 		}
 	}
 	f.awaitNothingLeft()
+}
+
+func (s *site) setQuota(cpu string) {
+	patch := `[{"op": "replace", "path": "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota", "value": "` + cpu + `"}]`
+	_, err := kueueclient.NewForConfigOrDie(s.Config).ClusterQueues().Patch(s.t.Context(), "q", types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+	require.NoError(s.t, err)
 }
 
 // cpuSpec is of one pod in the queue q.

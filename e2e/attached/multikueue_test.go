@@ -107,8 +107,8 @@ func (c *cluster) awaitNoCopies() {
 	c.Await("jobs,workloads,pods", "{.items[*].metadata.name}", "")
 }
 
-// runOnMember takes a Job through a start, an eviction, a second start and its end, whoever the two sides are.
-func runOnMember(manager, member *cluster) {
+// startOnMember submits the Job sent, and sees it run, whoever the two sides are.
+func startOnMember(manager, member *cluster) *batchv1.Job {
 	t := manager.t
 	job := manager.submitJob("sent", withJobPods(2))
 	assert.Equal(t, kueue.MultiKueueControllerName, ptr.Deref(job.Spec.ManagedBy, ""))
@@ -121,12 +121,21 @@ func runOnMember(manager, member *cluster) {
 	assert.Equal(t, "multikueue", copied.Labels[kueue.MultiKueueOriginLabel])
 	assert.Equal(t, w.Name, member.awaitJobWorkload(copied, hasCondition(kueue.WorkloadAdmitted)).Name)
 	assert.Empty(t, manager.Field("pods", "{.items[*].metadata.name}"))
+	return job
+}
 
+// runOnMember takes a Job through a start, an eviction, a second start and its end.
+func runOnMember(manager, member *cluster) {
+	job := startOnMember(manager, member)
 	manager.Kubectl("patch", "clusterqueue", manager.namespace, "--type=merge", "-p", `{"spec":{"stopPolicy":"HoldAndDrain"}}`)
 	manager.awaitJobWorkload(job, lacksQuota)
 	member.awaitNoCopies()
 	manager.Kubectl("patch", "clusterqueue", manager.namespace, "--type=merge", "-p", `{"spec":{"stopPolicy":"None"}}`)
+	endOnMember(manager, member, job)
+}
 
+func endOnMember(manager, member *cluster, job *batchv1.Job) {
+	t := manager.t
 	pods := member.awaitRunning("job-name=sent", 2)
 	member.exitPod(pods[0].Name, 0)
 	manager.awaitJob("sent", jobShows(1, 1))
@@ -138,7 +147,12 @@ func runOnMember(manager, member *cluster) {
 
 func TestMultiKueueWithKueueOnEitherSide(t *testing.T) {
 	t.Parallel()
-	upstream, _ := kueueCluster(t)
+	upstream, process := kueueCluster(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(process.Output())
+		}
+	})
 	t.Run("Kueue is the member", func(t *testing.T) {
 		t.Parallel()
 		manager := sharedCluster(t)
@@ -160,20 +174,23 @@ func TestMultiKueueWithKueueOnEitherSide(t *testing.T) {
 		manager.keepKubeconfig("kueue-system", kubeconfig)
 		manager.sendTo()
 		manager.awaitSending()
-		runOnMember(manager, member)
+		endOnMember(manager, member, startOnMember(manager, member))
 	})
 }
 
 func TestJobsRunOnMembers(t *testing.T) {
 	t.Parallel()
-	member := sharedCluster(t)
-	manager := ownCluster(t).beside(member)
+	example, err := os.ReadFile(jobKindExample + "sluice.yaml")
+	require.NoError(t, err)
+	config := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(config, append(example, "    managedBy: spec.managedBy\n"...), 0o600))
+	member, manager := ownCluster(t, "--config", config), ownCluster(t, "--config", config)
 	member.jobQueue("main", 10, "")
 	manager.sendTo()
-	cluster, credentials := "multikueuecluster/"+manager.namespace, member.deliverer()
-	manager.Await(cluster, activeReason, "BadKubeConfig")
+	pushed, credentials := "multikueuecluster/"+manager.namespace, member.deliverer()
+	manager.Await(pushed, activeReason, "BadKubeConfig")
 	manager.keepKubeconfig(host.DefaultNamespace, []byte(strings.Replace(string(credentials), "token:", "tokenFile:", 1)))
-	manager.Await(cluster, activeReason, "InsecureKubeConfig")
+	manager.Await(pushed, activeReason, "InsecureKubeConfig")
 	manager.keepKubeconfig(host.DefaultNamespace, credentials)
 	manager.awaitSending()
 	runOnMember(manager, member)
@@ -192,7 +209,7 @@ func TestJobsRunOnMembers(t *testing.T) {
 	manager.Kubectl("delete", "job/foreign")
 	manager.sluice.Kill()
 	require.NoError(t, os.RemoveAll(filepath.Join(manager.dir, "data")))
-	manager.attach()
+	manager.attach("--config", config)
 	manager.sendTo()
 	w := manager.awaitJobWorkload(job, func(w *kueue.Workload) bool { return w.Status.ClusterName != nil })
 	assert.Zero(t, multikueue.Evictions(w))
@@ -217,7 +234,7 @@ apiVersion: sluice.dev/v1alpha1
 kind: PlacementPolicy
 metadata: {name: halves}
 spec: {replicaScheduling: {replicaSchedulingType: Divided, replicaDivisionPreference: Weighted}}`)
-	agent, err := lab.StartAgent(t.Context(), sluiceBinary, dir, "--cluster-name", "west", "--manager-kubeconfig", toManager, "--kubeconfig", toMember)
+	agent, err := lab.StartAgent(t.Context(), sluiceBinary, dir, "--cluster-name", "west", "--manager-kubeconfig", toManager, "--kubeconfig", toMember, "--config", config)
 	require.NoError(t, err)
 	t.Cleanup(func() { agent.Kill(); t.Log(agent.Output()) })
 	manager.sendTo("west")
@@ -246,6 +263,26 @@ spec: {replicaScheduling: {replicaSchedulingType: Divided, replicaDivisionPrefer
 	indexed := manager.submitJob("indexed", withJobPods(2), func(job *batchv1.Job) { job.Spec.CompletionMode = new(batchv1.IndexedCompletion) })
 	manager.awaitJobWorkload(indexed, func(w *kueue.Workload) bool { return !ptr.Deref(w.Spec.Active, true) })
 	manager.awaitEventSaying("an Indexed Job cannot be divided")
+
+	t.Log("A described kind, which the member gets only after both couriers have connected.")
+	manager.Kubectl("delete", "placementpolicy/halves", "job/indexed")
+	member.Apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: renders}, rules: [{apiGroups: [example.com], resources: [renders], verbs: ['*']}]}")
+	member.Kubectl("create", "clusterrolebinding", "renders", "--clusterrole=renders", "--serviceaccount=kube-system:sluice-delivery")
+	for _, c := range []*cluster{manager, member} {
+		require.NoError(t, c.plane.InstallCRDs(t.Context(), jobKindExample+"definition.yaml"))
+	}
+	member.restartControllers()
+	const render = "render/sunrise"
+	for _, route := range []string{manager.namespace, "west"} {
+		manager.Kubectl("patch", "multikueueconfig", manager.namespace, "--type=merge", "-p", `{"spec":{"clusters":["`+route+`"]}}`)
+		manager.Kubectl("create", "-f", jobKindExample+"render.yaml")
+		member.Await(render, "{.spec.paused} {.spec.managedBy}", "false ")
+		member.Kubectl("patch", render, "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":[{"type":"Rendered","status":"True"}]}}`)
+		assert.Equal(t, &route, manager.awaitWorkloadOf(render, hasCondition(kueue.WorkloadFinished)).Status.ClusterName)
+		manager.Await(render, "{.status.conditions[0].type}", "Rendered")
+		member.Await("renders,workloads", "{.items[*].metadata.name}", "")
+		manager.Kubectl("delete", render)
+	}
 }
 
 func (c *cluster) awaitEventSaying(text string) {

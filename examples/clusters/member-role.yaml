@@ -13,6 +13,10 @@ rules:
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch, create, update, delete]}
 - {apiGroups: [kueue.x-k8s.io], resources: [workloads/status], verbs: [update]}
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
+# The frameworks that you send, and those of jobKinds.
+- apiGroups: [jobset.x-k8s.io, kubeflow.org, ray.io, trainer.kubeflow.org, workload.codeflare.dev]
+  resources: [jobsets, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs, rayclusters, rayjobs, rayservices, trainjobs, appwrappers]
+  verbs: [get, list, watch, create, delete]
 # For the member's summary.
 - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
 - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, cohorts], verbs: [list, watch]}

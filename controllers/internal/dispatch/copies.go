@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -127,7 +128,7 @@ func (f facts) workloadFor(copied v1alpha1.DeliveredCopy) *kueue.Workload {
 	return w
 }
 
-func (f facts) jobFor(copied v1alpha1.DeliveredCopy, share v1alpha1.Share) jobs.Object {
+func (f facts) jobFor(copied v1alpha1.DeliveredCopy, share v1alpha1.Share) *unstructured.Unstructured {
 	job := f.owner.Adapter.Copy(f.owner.Object, jobs.Portion{
 		PodSets: f.workloadFor(copied).Spec.PodSets, Divided: copied.Share.Divided, First: share.FirstReplica, Total: copied.Share.Total,
 	})
@@ -137,10 +138,14 @@ func (f facts) jobFor(copied v1alpha1.DeliveredCopy, share v1alpha1.Share) jobs.
 	}
 	metadata := metadataFor(job, name)
 	metav1.SetMetaDataLabel(&metadata, jobs.PrebuiltLabel, copied.Name)
-	// All portable kinds embed their metadata.
-	*job.(metav1.ObjectMetaAccessor).GetObjectMeta().(*metav1.ObjectMeta) = metadata
-	job.GetObjectKind().SetGroupVersionKind(f.owner.Adapter.Kind().GroupVersionKind)
-	return job
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(job)
+	if err != nil {
+		panic(err) // No API object fails to convert.
+	}
+	manifest := &unstructured.Unstructured{Object: content}
+	manifest.SetGroupVersionKind(f.owner.Adapter.Kind().GroupVersionKind)
+	content["metadata"] = metadata
+	return manifest
 }
 
 // metadataFor leaves out what is true only of the original, on the manager.

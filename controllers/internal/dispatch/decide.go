@@ -72,6 +72,9 @@ type plan struct {
 type round struct {
 	facts
 	plan plan
+	// believed are the Workload's Deliveries whose reports count, and run is the latest that it or they know of.
+	believed []*delivery
+	run      int32
 	// kept are the Workload's Deliveries that are not being withdrawn, as the plan leaves them.
 	kept []*delivery
 	// draining are being withdrawn, and may still run. Nothing starts while there are any.
@@ -86,6 +89,7 @@ type round struct {
 // started is only withdrawn for something that is recorded, never for something that is missing.
 func decide(f facts) plan {
 	r := &round{facts: f, manifests: map[v1alpha1.DeliveredCopy]*runtime.RawExtension{}}
+	r.believe()
 	ending := r.ending()
 	r.sort(ending != nil)
 	switch {
@@ -141,24 +145,63 @@ func hasStarted(d *delivery) bool {
 	return d.Spec.Started || d.Status.Phase == v1alpha1.DeliveryRunning || d.Status.Phase == v1alpha1.DeliveryFinished
 }
 
-// sort withdraws the leftovers, and fills in kept and draining. The copies of work that is ending stay until that is stored.
-func (r *round) sort(ending bool) {
-	var run int32
-	if r.w != nil {
-		run = multikueue.Evictions(r.w)
+// believe fills in believed and run.
+func (r *round) believe() {
+	if r.w == nil {
+		return
 	}
-	for _, d := range r.deliveries {
-		if r.owns(d) && !isWithdrawn(d) && hasStarted(d) {
-			run = max(run, d.Spec.Copy.Evictions)
+	own := slices.DeleteFunc(slices.Clone(r.deliveries), func(d *delivery) bool { return !r.owns(d) || isWithdrawn(d) })
+	r.run = multikueue.Evictions(r.w)
+	for _, d := range own {
+		if r.isDoubtful(d, own) {
+			continue
+		}
+		if r.believed = append(r.believed, d); hasStarted(d) {
+			r.run = max(r.run, d.Spec.Copy.Evictions)
 		}
 	}
+}
+
+// isDoubtful reports an agent's word that it runs what the manager has given to others, who have not lost it.
+// Any agent that was offered a Workload knows its UID, and must not get to end or stop it elsewhere with that.
+func (f facts) isDoubtful(claim *delivery, own []*delivery) bool {
+	claimed := claim.Spec.Copy
+	if !hasStarted(claim) || f.isGiven(claim) || f.member(claimed.Cluster).pushed {
+		return false
+	}
+	parts := int64(max(claimed.Share.Parts, 1))
+	for _, d := range own {
+		if given := d.Spec.Copy; f.isGiven(d) && !hasFailedToRun(d) && !isEmpty(d) {
+			parts += int64(max(given.Share.Parts, 1))
+			if parts > int64(given.Share.Total) || given.Share.Total != claimed.Share.Total || given.Share.Divided != claimed.Share.Divided || given.Evictions != claimed.Evictions {
+				return true
+			}
+		}
+	}
+	return f.check.Name != "" && !slices.Contains(f.check.Clusters, claimed.Cluster)
+}
+
+// isGiven reports a copy that the manager itself has chosen, started or taken up.
+func (f facts) isGiven(d *delivery) bool {
+	return !isUnclaimed(d) && (d.Spec.Started || ptr.Deref(f.w.Status.ClusterName, "") == d.Spec.Copy.Cluster)
+}
+
+func hasFailedToRun(d *delivery) bool {
+	return d.Status.Phase == v1alpha1.DeliveryStopped || d.Status.Phase == v1alpha1.DeliveryRefused
+}
+
+// sort withdraws the leftovers, and fills in kept and draining. The copies of work that is ending stay until that is stored.
+func (r *round) sort(ending bool) {
 	for _, d := range r.deliveries {
 		switch {
 		case isWithdrawn(d):
 			r.seeOff(d)
-		case r.owns(d) && (ending || !r.isLeftover(d, run)):
-			r.kept = append(r.kept, d)
-			r.refresh(d)
+		case r.owns(d) && (ending || !r.isLeftover(d, r.run)):
+			// One that is not believed is not stopped either: it may be the manager that is behind.
+			if slices.Contains(r.believed, d) {
+				r.kept = append(r.kept, d)
+				r.refresh(d)
+			}
 		case r.owns(d) || !isUnclaimed(d):
 			// The manager wrote this Delivery while it had the Workload. So that is not lost, but deleted.
 			r.withdraw(d)

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -232,7 +233,7 @@ func TestSharesThatWereFoundAreFollowedWithoutTheirPlacement(t *testing.T) {
 	x.placing, x.placement, x.deliveries, x.w.Status.AdmissionChecks[0].State = "", nil, map[string]*delivery{}, kueue.CheckStatePending
 	for _, d := range found {
 		assert.NotEqual(t, kueue.CheckStateReady, x.w.Status.AdmissionChecks[0].State)
-		x.put(d.Name, &delivery{ObjectMeta: d.ObjectMeta, Spec: v1alpha1.DeliverySpec{Copy: d.Spec.Copy, Action: v1alpha1.DeliveryObserve, Started: true}})
+		x.find(d.Spec.Copy, v1alpha1.DeliveryStatus{})
 		x.settle()
 	}
 	assert.Equal(t, "Ready: The workload runs on a, b", x.said())
@@ -302,18 +303,92 @@ func TestAFoundCopyIsRemovedOnlyWithAWorkloadThatItWasMatchedWith(t *testing.T) 
 	}
 }
 
-func TestAnAgentCannotEndWorkByItsName(t *testing.T) {
-	x := newWorld("", "a", "b")
-	x.settle()
-	x.sites["b"].pushed = false
-	x.put("forged", &delivery{
-		ObjectMeta: metav1.ObjectMeta{Name: "forged"},
-		Spec:       v1alpha1.DeliverySpec{Copy: v1alpha1.DeliveredCopy{Cluster: "b", Workload: "w", Evictions: 9}, Action: v1alpha1.DeliveryObserve, Started: true},
-		Status:     v1alpha1.DeliveryStatus{Phase: v1alpha1.DeliveryFinished, Reason: "Failed"},
+// find is a courier's announcement of a copy.
+func (x *world) find(copied v1alpha1.DeliveredCopy, status v1alpha1.DeliveryStatus) {
+	name := multikueue.DeliveryName(copied.Cluster, copied.Namespace, copied.Name)
+	x.put(name, &delivery{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.DeliverySpec{Copy: copied, Action: v1alpha1.DeliveryObserve, Started: true}, Status: status,
 	})
+}
+
+// plant is a copy that runs without the manager's knowledge, and its announcement.
+func (x *world) plant(cluster string, share v1alpha1.DeliveredShare) *remote {
+	copied := v1alpha1.DeliveredCopy{Cluster: cluster, Namespace: "n", Name: nameFor("w", share, 63), Workload: "w", UID: x.w.UID, Share: share}
+	x.sites[cluster].copies[copied.Name] = &remote{DeliveredCopy: copied, admittedAt: new(metav1.Time), started: true}
+	x.find(copied, v1alpha1.DeliveryStatus{})
+	return x.sites[cluster].copies[copied.Name]
+}
+
+func TestAnAgentCannotEndOrStopAnotherClustersWork(t *testing.T) {
+	failed := v1alpha1.DeliveryStatus{Phase: v1alpha1.DeliveryFinished, Reason: "Failed"}
+	for _, placing := range []v1alpha1.PlacementType{"", v1alpha1.PlacementDivided, v1alpha1.PlacementDuplicated} {
+		for _, claim := range []v1alpha1.DeliveredCopy{
+			{}, {UID: "uid"}, {UID: "uid", Evictions: 9},
+			{UID: "uid", Share: v1alpha1.DeliveredShare{ID: 7, Divided: true, Parts: 1, Total: pods}},
+			{UID: "uid", Share: v1alpha1.DeliveredShare{ID: 7, Divided: true, Parts: -9, Total: pods}},
+			{UID: "uid", Share: v1alpha1.DeliveredShare{ID: 7, Divided: true, Parts: math.MaxInt32, Total: pods}},
+			{UID: "uid", Share: v1alpha1.DeliveredShare{ID: 7, Parts: 1, Total: 99}},
+		} {
+			x := newWorld(placing, "a", "b", "c")
+			x.sites["c"].pushed = false
+			x.settle()
+			before := x.running()
+			claim.Cluster, claim.Namespace, claim.Name, claim.Workload = "c", "n", "forged", "w"
+			x.find(claim, failed)
+			x.settle()
+			assert.Equal(t, before, x.running(), "%s %+v", placing, claim)
+			assert.Zero(t, multikueue.Evictions(x.w))
+		}
+	}
+}
+
+func TestARestoreToBeforeAFailoverStopsNoShare(t *testing.T) {
+	for _, pushed := range []bool{true, false} {
+		x := newWorld(v1alpha1.PlacementDivided, "a", "b", "c")
+		x.settle()
+		x.sites["c"].pushed = pushed
+		delete(x.sites["a"].copies, "w-share-1")
+		x.plant("c", v1alpha1.DeliveredShare{ID: 3, Divided: true, Parts: 2, Total: pods})
+		x.settle()
+		assert.Equal(t, []string{"b/w-share-2", "c/w-share-3"}, x.running())
+		assert.Zero(t, multikueue.Evictions(x.w))
+	}
+}
+
+// recovered has an admitted Workload of which nothing else is known.
+func recovered() *world {
+	x := newWorld("", "a", "b")
+	x.w.Status.Admission = new(kueue.Admission)
+	workload.SetReserved(x.w, x.now)
+	workload.SetCondition(x.w, x.now, metav1.Condition{Type: kueue.WorkloadAdmitted, Status: metav1.ConditionTrue})
+	x.w.Status.AdmissionChecks[0].State = kueue.CheckStateReady
+	return x
+}
+
+func TestDuplicatedWorkGoesOnWithTheCopiesThatAreFound(t *testing.T) {
+	x := recovered()
+	only := x.plant("a", v1alpha1.DeliveredShare{ID: 1, Parts: 1, Total: 2})
+	x.pass(time.Hour)
 	x.settle()
-	assert.Equal(t, []string{"a/w"}, x.running())
+	assert.Equal(t, "Ready: The workload runs on a", x.said())
+	only.ended = true
+	x.settle()
+	assert.True(t, workload.Is(x.w, kueue.WorkloadFinished))
 	assert.Zero(t, multikueue.Evictions(x.w))
+}
+
+func TestAReplacedShareThatSucceedsDoesNotEndTheOthers(t *testing.T) {
+	x := recovered()
+	half := func(id int32) v1alpha1.DeliveredShare {
+		return v1alpha1.DeliveredShare{ID: id, Divided: true, Parts: pods / 2, Total: pods}
+	}
+	last := x.plant("a", half(1))
+	x.plant("b", half(2)).ended, x.plant("a", half(3)).ended = true, true
+	x.settle()
+	assert.Equal(t, []string{"a/w-share-1"}, x.running())
+	last.ended = true
+	x.settle()
+	assert.True(t, workload.Is(x.w, kueue.WorkloadFinished))
 }
 
 func TestNamesFitTheirLimit(t *testing.T) {

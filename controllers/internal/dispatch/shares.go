@@ -39,6 +39,20 @@ func coverAll(shares []*delivery) bool {
 	return total > 0 && parts >= total
 }
 
+// areAll is coverAll, but knows that duplicated work can go on with fewer copies than it began with. Without a
+// Placement, those are the ones that the check was made ready for.
+func (r *round) areAll(shares []*delivery) bool {
+	switch {
+	case len(shares) == 0:
+		return false
+	case coverAll(shares):
+		return true
+	case r.isSpread() && placement.Complete(r.placement):
+		return !slices.ContainsFunc(r.placement.Spec.Shares, func(share v1alpha1.Share) bool { return share.Replicas > 0 && deliveryOf(share, shares) == nil })
+	}
+	return !r.isSpread() && !shares[0].Spec.Copy.Share.Divided && (r.state().State == kueue.CheckStateReady || r.hasWaitedForReports())
+}
+
 func clustersOf(shares []*delivery) string {
 	var names []string
 	for _, d := range shares {
@@ -117,7 +131,7 @@ func (r *round) stateOf(d *delivery) (_ v1alpha1.ShareState, message string) {
 		return v1alpha1.ShareSucceeded, said.Message
 	case said.Phase == v1alpha1.DeliveryFinished:
 		return v1alpha1.ShareFailed, cmp.Or(said.Message, said.Reason)
-	case said.Phase == v1alpha1.DeliveryRefused || said.Phase == v1alpha1.DeliveryStopped:
+	case hasFailedToRun(d):
 		return v1alpha1.ShareRefused, said.Message
 	case said.Phase == v1alpha1.DeliveryRunning:
 		return v1alpha1.ShareRunning, ""

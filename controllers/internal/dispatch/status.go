@@ -17,7 +17,6 @@ import (
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/limits"
-	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/placement"
 	"sluice.dev/sluice/internal/runs"
 	"sluice.dev/sluice/internal/workload"
@@ -185,27 +184,27 @@ func (r *round) release() {
 
 // ending returns the report that the work ends with: of the whole copy, of a share that failed, or of any once all
 // have succeeded. A copy counts that finished just as the Workload was evicted.
-func (f facts) ending() *v1alpha1.DeliveryStatus {
-	if f.w == nil || f.isOver() || f.owner.Adapter != nil && f.owner.Object == nil {
+func (r *round) ending() *v1alpha1.DeliveryStatus {
+	if r.w == nil || r.isOver() || r.owner.Adapter != nil && r.owner.Object == nil {
 		return nil
 	}
 	var succeeded []*delivery
-	for _, d := range f.deliveries {
-		switch isEarlier := f.runOf(d) < multikueue.Evictions(f.w) && d.Spec.Action != v1alpha1.DeliveryRun; {
-		case !f.owns(d) || isWithdrawn(d) || isEarlier || d.Status.Phase != v1alpha1.DeliveryFinished:
-		case isEmpty(d):
+	othersRun := false
+	for _, d := range r.believed {
+		switch {
+		case r.runOf(d) < r.run && d.Spec.Action != v1alpha1.DeliveryRun, isEmpty(d):
+		case d.Status.Phase != v1alpha1.DeliveryFinished:
+			othersRun = othersRun || hasStarted(d) && !hasFailedToRun(d)
 		case !isShare(d) || d.Status.Reason != kueue.WorkloadFinishedReasonSucceeded:
 			return &d.Status
 		default:
 			succeeded = append(succeeded, d)
 		}
 	}
-	// A Duplicated Placement may have fewer copies after a failover than it began with.
-	if coverAll(succeeded) || len(succeeded) > 0 && f.isSpread() && placement.Complete(f.placement) &&
-		!slices.ContainsFunc(f.placement.Spec.Shares, func(share v1alpha1.Share) bool { return share.Replicas > 0 && deliveryOf(share, succeeded) == nil }) {
-		return &succeeded[0].Status
+	if len(succeeded) == 0 || othersRun || !r.areAll(succeeded) {
+		return nil
 	}
-	return nil
+	return &succeeded[0].Status
 }
 
 func (r *round) finish(ending v1alpha1.DeliveryStatus) {

@@ -170,17 +170,18 @@ func (r *round) adopt() {
 		}
 		return
 	}
-	r.keepOnly(isShare)
+	// A share that is gone may have been replaced by others that are found.
+	r.keepOnly(func(d *delivery) bool {
+		return isShare(d) && !hasFailedToRun(d) && (d.Status.Phase == v1alpha1.DeliveryFinished || !r.isLost(d.Spec.Copy.Cluster))
+	})
 	for _, d := range slices.Clone(r.kept) {
 		if d.Spec.Action != v1alpha1.DeliveryObserve {
 			r.order(d, v1alpha1.DeliveryObserve, true)
 		}
 	}
-	switch {
-	case slices.ContainsFunc(r.kept, func(d *delivery) bool { return !isEmpty(d) && r.retryIfBroken(d) }):
-	case coverAll(r.kept):
+	if r.areAll(r.kept) {
 		r.setCheck(kueue.CheckStateReady, "The workload runs on "+clustersOf(r.kept))
-	default:
+	} else {
 		r.miss()
 	}
 }
@@ -200,9 +201,14 @@ func (r *round) miss() {
 		r.plan.event = events.Event{Warning: true, Reason: eventReason, Message: "The job is managed by MultiKueue, and its ClusterQueue has no such check: nothing here will start it"}
 	case state.State == kueue.CheckStateReady && !slices.ContainsFunc(r.kept, hasStarted):
 		r.retry("Reserving remote no longer exists or is not admitted", false)
-	case r.isPast(later(r.began, state.LastTransitionTime.Time).Add(r.settings.WorkerLostTimeout.Duration)):
+	case r.hasWaitedForReports():
 		r.retry(lostMessage, false)
 	case state.State == kueue.CheckStatePending:
 		r.setCheck(kueue.CheckStatePending, "The workload was started earlier; waiting for a member to report it")
 	}
+}
+
+// hasWaitedForReports reports whether each member has had its time to tell what runs there.
+func (r *round) hasWaitedForReports() bool {
+	return r.isPast(later(r.began, r.state().LastTransitionTime.Time).Add(r.settings.WorkerLostTimeout.Duration))
 }

@@ -103,9 +103,9 @@ func (x *world) facts(seen stored) facts {
 	return f
 }
 
-// carryOut makes the writes of a plan that survives allows, and reports whether there were any.
-func (x *world) carryOut(p plan, survives func() bool) bool {
-	before, ok := x.revision, true
+// carryOut makes the writes of a plan that survives allows.
+func (x *world) carryOut(p plan, survives func() bool) {
+	ok := true
 	isCurrent := func(d *delivery) bool {
 		return x.deliveries[d.Name] != nil && x.deliveries[d.Name].ResourceVersion == d.ResourceVersion
 	}
@@ -135,7 +135,6 @@ func (x *world) carryOut(p plan, survives func() bool) bool {
 	if ok && p.workload != nil && x.w != nil && p.workload.ResourceVersion == x.w.ResourceVersion && survives() {
 		x.w = stamped(x, p.workload)
 	}
-	return x.revision != before
 }
 
 func always() bool { return true }

@@ -110,11 +110,15 @@ func (c *controller) reconcile(ctx context.Context, key client.Key) error {
 	}
 	err := c.ensureLink(ctx, cluster)
 	if errors.Is(err, errNotYet) {
-		c.queue.AddAfter(key, secretsDelay)
-		return nil
-	} else if err != nil {
+		if c.queue.AddAfter(key, secretsDelay); time.Since(c.secrets.began) < firstContact {
+			return nil
+		}
+	}
+	if err != nil {
 		c.unlink(key.Name)
-		c.Members.Set(key.Name, multikueue.Connection{Tried: true})
+		if down := (multikueue.Connection{Tried: true}); c.Members.Get(key.Name) != down {
+			c.Members.Set(key.Name, down)
+		}
 		return c.setActive(ctx, cluster, inactive(reasonFor(err), err.Error()))
 	}
 	c.lock.Lock()
@@ -184,7 +188,8 @@ func (c *controller) ensureLink(ctx context.Context, cluster *kueue.MultiKueueCl
 	ctx, cancel := context.WithCancel(klog.NewContext(ctx, klog.FromContext(ctx).WithValues("member", name)))
 	stopped := make(chan struct{})
 	l := &link{kubeconfig: text, stop: func() { cancel(); <-stopped }, courier: &courier.Courier{
-		Cluster: name, Origin: *settings.Origin, Orders: orders{name, c.Client, c.Cache}, ProbeInterval: c.probeInterval, CollectInterval: settings.GCInterval.Duration,
+		Cluster: name, Origin: *settings.Origin, Orders: orders{name, c.Client, c.Cache}, Kinds: c.Settings.JobKinds,
+		ProbeInterval: c.probeInterval, CollectInterval: settings.GCInterval.Duration,
 	}}
 	c.lock.Lock()
 	c.links[name] = l

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +17,8 @@ import (
 	"sluice.dev/sluice/internal/host"
 )
 
-// errNotYet is no fault of a member's.
-var errNotYet = errors.New("the Secrets have not been listed yet")
+// errNotYet is only reported if it lasts.
+var errNotYet = errors.New("the Secrets of Sluice's namespace have not been listed; the log says if a permission is missing")
 
 // secrets has the kubeconfigs in Sluice's namespace. It watches them only once one has been asked for.
 type secrets struct {
@@ -28,6 +29,7 @@ type secrets struct {
 	changed func(name string)
 
 	once     sync.Once
+	began    time.Time
 	informer cache.SharedIndexInformer
 	err      error
 }
@@ -36,7 +38,7 @@ func (s *secrets) read(ctx context.Context, name string) ([]byte, error) {
 	if s.host == nil {
 		return nil, errors.New("a standalone server has no Secrets; use locationType Path, and --member-kubeconfig-dir")
 	}
-	if s.once.Do(func() { s.err = s.watch(ctx) }); s.err != nil {
+	if s.once.Do(func() { s.began, s.err = time.Now(), s.watch(ctx) }); s.err != nil {
 		return nil, s.err
 	}
 	if !s.informer.HasSynced() {

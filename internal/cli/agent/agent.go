@@ -20,7 +20,9 @@ import (
 	"k8s.io/klog/v2"
 	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 
+	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/cli/connect"
+	sluiceconfig "sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/multikueue/courier"
 	"sluice.dev/sluice/internal/survey"
 )
@@ -29,8 +31,8 @@ import (
 const minReportInterval = time.Second
 
 type options struct {
-	cluster, managerKubeconfig, origin string
-	frequency, gcInterval              time.Duration
+	cluster, managerKubeconfig, origin, configFile string
+	frequency, gcInterval                          time.Duration
 }
 
 // NewCommand returns `sluice agent`.
@@ -52,6 +54,7 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.cluster, "cluster-name", "", "`NAME` of this cluster's MemberCluster on the manager.")
 	flags.StringVar(&o.managerKubeconfig, "manager-kubeconfig", "", "`FILE` with the agent's credentials for the manager.")
 	flags.StringVar(&o.origin, "origin", kueueconfig.DefaultMultiKueueOrigin, "`VALUE` of the origin label on what the agent creates. It touches nothing else.")
+	flags.StringVar(&o.configFile, "config", "", "`FILE` with the manager's Configuration, of which only jobKinds is used: further kinds to carry.")
 	flags.DurationVar(&o.frequency, "cluster-status-update-frequency", 10*time.Second, "Time between heartbeats.")
 	flags.DurationVar(&o.gcInterval, "gc-interval", kueueconfig.DefaultMultiKueueGCInterval, "Time between removals of copies that the manager does not know and that never started; 0 for none.")
 	command.MarkFlagsRequiredTogether("cluster-name", "manager-kubeconfig")
@@ -85,6 +88,12 @@ func (o options) run(ctx context.Context, member *rest.Config) error {
 	if err := o.validate(); err != nil {
 		return err
 	}
+	// The warnings are the manager's to give.
+	settings, _, err := sluiceconfig.Options{File: o.configFile}.Load()
+	if err != nil {
+		return err
+	}
+	kinds := settings.JobKinds
 	config, err := clientcmd.BuildConfigFromFlags("", o.managerKubeconfig)
 	if err != nil {
 		return fmt.Errorf("--manager-kubeconfig: %w", err)
@@ -98,7 +107,7 @@ func (o options) run(ctx context.Context, member *rest.Config) error {
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
-	c := &courier.Courier{Cluster: o.cluster, Origin: o.origin, Orders: m, ProbeInterval: o.frequency, CollectInterval: o.gcInterval}
+	c := &courier.Courier{Cluster: o.cluster, Origin: o.origin, Orders: m, Kinds: kinds, ProbeInterval: o.frequency, CollectInterval: o.gcInterval}
 	if err := m.watch(ctx, &running, c.Notify); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -120,16 +129,30 @@ func (o options) run(ctx context.Context, member *rest.Config) error {
 	})
 	capacity := survey.New(member, wake)
 	defer capacity.Close()
+	surveyed := logChanges(ctx, "Following the member's capacity", "Cannot read the member's capacity; the last report stands")
 	beaten := logChanges(ctx, "Reporting to the manager", "Cannot report to the manager; work that runs carries on")
 	for ctx.Err() == nil {
-		// A heartbeat promises that work gets through.
+		// A heartbeat promises that work gets through, and no more.
 		if connected.Load() {
-			beaten(m.beat(ctx, capacity.Report))
+			report, err := reportOf(ctx, capacity)
+			surveyed(err)
+			beaten(m.beat(ctx, report))
 		}
 		pause(ctx, min(minReportInterval, o.frequency), nil)
 		pause(ctx, o.frequency-minReportInterval, changed)
 	}
 	return nil
+}
+
+// reportOf is nil after an error.
+func reportOf(ctx context.Context, capacity *survey.Surveyor) (*v1alpha1.MemberReport, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	report, err := capacity.Report(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &report, nil
 }
 
 func pause(ctx context.Context, length time.Duration, cutShort <-chan struct{}) {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/multikueue"
@@ -71,20 +72,16 @@ func (m *manager) member(ctx context.Context) (*v1alpha1.MemberCluster, error) {
 	return member, m.client.Get().Resource(members).Name(m.cluster).SubResource("status").Timeout(requestTimeout).Do(ctx).Into(member)
 }
 
-// beat sends the heartbeat, with the member's capacity.
-func (m *manager) beat(ctx context.Context, survey func(context.Context) (v1alpha1.MemberReport, error)) error {
+// beat sends the heartbeat, with the member's capacity. Without a report, the last one stands.
+func (m *manager) beat(ctx context.Context, report *v1alpha1.MemberReport) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	report, err := survey(ctx)
-	if err != nil {
-		return fmt.Errorf("reading the member's capacity: %w", err)
-	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		member, err := m.member(ctx)
 		if err != nil {
 			return err
 		}
-		member.Status.MemberReport, member.Status.LastHeartbeatTime = report, new(metav1.NowMicro())
+		member.Status.MemberReport, member.Status.LastHeartbeatTime = ptr.Deref(report, member.Status.MemberReport), new(metav1.NowMicro())
 		return m.client.Put().Resource(members).Name(m.cluster).SubResource("status").Body(member).Do(ctx).Error()
 	})
 }

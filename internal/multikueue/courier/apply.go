@@ -1,6 +1,7 @@
 package courier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/limits"
 )
 
@@ -39,9 +41,11 @@ func (s *session) attend(ctx context.Context, t task) error {
 		return err
 	}
 	next := decide(sc)
-	job, err := s.jobOf(sc.order)
-	if err != nil && sc.order.Spec.Action != v1alpha1.DeliveryWithdraw {
-		next = reporting(v1alpha1.DeliveryRefused, err.Error())
+	job, refusal, err := s.jobOf(ctx, sc.order)
+	if err != nil {
+		return err
+	} else if refusal != "" {
+		next = reporting(v1alpha1.DeliveryRefused, refusal)
 	}
 	if next.needsProof() && !t.live {
 		return s.attend(ctx, task{key: t.key, live: true})
@@ -53,7 +57,7 @@ func (s *session) attend(ctx context.Context, t task) error {
 	case creates && (client.IsRefusal(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)):
 		next = reporting(v1alpha1.DeliveryRefused, s.redact(err))
 	case client.IsRefusal(err) && next.verb == writeCopy && next.report.Phase != "" && sc.copy.DeletionTimestamp == nil:
-		klog.FromContext(ctx).Info("The member keeps a copy at its old priority", "copy", t.key, "reason", s.redact(err))
+		klog.FromContext(ctx).Info("The member keeps a copy as it is", "copy", t.key, "reason", s.redact(err))
 	case err != nil:
 		return err
 	}
@@ -86,21 +90,28 @@ func (s *session) look(ctx context.Context, t task) (sc scene, held holding, err
 	return sc, held, err
 }
 
-// jobOf returns the job that an order has, if any. The error says why this member cannot run it.
-func (s *session) jobOf(order *v1alpha1.Delivery) (job holding, _ error) {
-	if order == nil || order.Spec.Job == nil {
-		return job, nil
+// jobOf returns the job that an order has, if any, or says why this member cannot run it.
+func (s *session) jobOf(ctx context.Context, order *v1alpha1.Delivery) (job holding, refusal string, _ error) {
+	if order == nil || order.Spec.Job == nil || order.Spec.Action == v1alpha1.DeliveryWithdraw || order.Status.Phase == v1alpha1.DeliveryFinished {
+		return job, "", nil
 	}
 	job.job = new(unstructured.Unstructured)
 	if err := job.job.UnmarshalJSON(order.Spec.Job.Raw); err != nil {
-		return job, fmt.Errorf("the job cannot be read: %w", err)
+		return job, "", fmt.Errorf("reading the job of the Delivery %s: %w", order.Name, err)
 	}
-	i := slices.IndexFunc(s.member.kinds, func(k kind) bool { return k.adapter.Kind().GroupVersionKind == job.job.GroupVersionKind() })
+	wanted := job.job.GroupVersionKind()
+	if i := slices.IndexFunc(s.member.kinds, func(k kind) bool { return k.adapter.Kind().GroupVersionKind == wanted }); i >= 0 {
+		job.kind = s.member.kinds[i]
+		return job, "", nil
+	}
+	i := slices.IndexFunc(s.portable, func(adapter jobs.Portable) bool { return adapter.Kind().GroupVersionKind == wanted })
 	if i < 0 {
-		return job, fmt.Errorf("the member does not serve the kind %s of %s", job.job.GetKind(), job.job.GetAPIVersion())
+		return job, fmt.Sprintf("The agent knows no kind %s of %s; give it the manager's jobKinds with --config", wanted.Kind, wanted.GroupVersion()), nil
 	}
-	job.kind = s.member.kinds[i]
-	return job, nil
+	if served, err := s.member.serves(ctx, s.portable[i]); served || err != nil {
+		return job, "", cmp.Or(err, errKindsChanged)
+	}
+	return job, fmt.Sprintf("The member does not serve the kind %s of %s, or does not let it be listed", wanted.Kind, wanted.GroupVersion()), nil
 }
 
 func (s *session) write(ctx context.Context, sc scene, held, ordered holding, next step) (err error) {

@@ -22,6 +22,8 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/fence"
+	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 	"sluice.dev/sluice/internal/multikueue"
 )
 
@@ -53,6 +55,8 @@ type Courier struct {
 	// Origin is the label on all that it creates. It touches nothing else.
 	Origin string
 	Orders Orders
+	// Kinds are those that a Configuration describes. It carries them besides the ones that Sluice knows.
+	Kinds []v1alpha1.JobKind
 	// ProbeInterval is how often it asks whether the member is still there, or there again.
 	ProbeInterval time.Duration
 	// CollectInterval is how often it removes the copies that have no order and never started. 0 is never.
@@ -79,6 +83,8 @@ func (c *Courier) Run(ctx context.Context, config *rest.Config, report func(erro
 		err := c.serve(ctx, config, func() { report(nil) })
 		if ctx.Err() != nil {
 			return
+		} else if errors.Is(err, errKindsChanged) {
+			continue
 		}
 		report(err)
 		select {
@@ -92,9 +98,10 @@ func (c *Courier) Run(ctx context.Context, config *rest.Config, report func(erro
 // session is one period of being connected.
 type session struct {
 	*Courier
-	config *rest.Config
-	member *member
-	queue  workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	config   *rest.Config
+	portable []jobs.Portable
+	member   *member
+	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName]
 	// doomed has the copies that the last collection found without an order.
 	doomed atomic.Pointer[map[types.NamespacedName]bool]
 }
@@ -111,12 +118,13 @@ func (c *Courier) serve(ctx context.Context, given *rest.Config, connected func(
 		return err
 	}
 	defer utilnet.CloseIdleConnectionsFor(transport.Transport)
-	m, err := connect(ctx, config, transport, c.Origin)
+	portable := frameworks.Portable(c.Kinds...)
+	m, err := connect(ctx, config, transport, c.Origin, portable)
 	if err != nil {
 		return err
 	}
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](minRetryDelay, maxRetryDelay)
-	s := &session{Courier: c, config: config, member: m, queue: workqueue.NewTypedRateLimitingQueue(backoff)}
+	s := &session{Courier: c, config: config, portable: portable, member: m, queue: workqueue.NewTypedRateLimitingQueue(backoff)}
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer s.queue.ShutDown()
@@ -135,7 +143,7 @@ func (c *Courier) serve(ctx context.Context, given *rest.Config, connected func(
 		connected()
 	}
 	for range workers {
-		running.Go(func() { s.work(ctx) })
+		running.Go(func() { s.work(ctx, end) })
 	}
 	if c.CollectInterval > 0 {
 		running.Go(func() { every(ctx, c.CollectInterval, s.collect) })
@@ -171,11 +179,13 @@ func (s *session) survey(ctx context.Context) {
 	}
 }
 
-func (s *session) work(ctx context.Context) {
+func (s *session) work(ctx context.Context, end context.CancelCauseFunc) {
 	for key, stopped := s.queue.Get(); !stopped && ctx.Err() == nil; key, stopped = s.queue.Get() {
 		switch err := s.attend(ctx, task{key: key}); {
 		case err == nil || ctx.Err() != nil:
 			s.queue.Forget(key)
+		case errors.Is(err, errKindsChanged):
+			end(err)
 		case apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err) || errors.Is(err, errRefused):
 			s.queue.AddRateLimited(key)
 		default:

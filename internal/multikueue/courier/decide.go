@@ -145,7 +145,8 @@ func (s scene) found() *v1alpha1.Delivery {
 }
 
 func (s scene) withdraw() step {
-	if mark, ours := s.mark(); !ours || s.isStarted() && mark.UID != s.order.Spec.Copy.UID {
+	// An order that was restored from a backup says nothing of a later run.
+	if mark, ours := s.mark(); !ours || s.isStarted() && (mark.UID != s.order.Spec.Copy.UID || mark.Evictions > s.order.Spec.Copy.Evictions) {
 		return reporting(v1alpha1.DeliveryWithdrawn, "")
 	}
 	next := s.remove()
@@ -288,6 +289,12 @@ func (s scene) progress() step {
 	}
 	next := reporting(v1alpha1.DeliveryRunning, "")
 	next.report.PodsReady = s.copy != nil && workload.Is(s.copy, kueue.WorkloadPodsReady)
+	if mark, _ := s.mark(); mark.Evictions > s.order.Spec.Copy.Evictions && s.copy != nil {
+		// The manager was restored, and takes this run for the order's. So the order's withdrawal must end it.
+		next.verb, next.copy = writeCopy, s.copy.DeepCopy()
+		s.sign(next.copy)
+		return next
+	}
 	return s.prioritized(next)
 }
 

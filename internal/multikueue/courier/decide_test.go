@@ -83,7 +83,7 @@ func TestDecide(t *testing.T) {
 
 		// A manager that is behind finds copies that have started.
 		"reserve copy admitted started":            "Running",
-		"reserve copy admitted started last-run":   "Running",
+		"reserve copy admitted started last-run":   "write-copy Running",
 		"reserve copy admitted started other-work": "Refused",
 		"reserve copy admitted started next-run":   "delete-copy Pending",
 
@@ -116,6 +116,7 @@ func TestDecide(t *testing.T) {
 		"run of-a-job job complete":             "Finished Succeeded",
 
 		"withdraw":                             "Withdrawn",
+		"withdraw copy started last-run":       "Withdrawn",
 		"withdraw copy unlabeled":              "Withdrawn",
 		"withdraw copy started other-work":     "Withdrawn",
 		"withdraw copy owned job":              "delete-job Withdrawing",

@@ -3,6 +3,7 @@ package courier
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/dynamic"
@@ -22,10 +24,12 @@ import (
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/jobs"
-	"sluice.dev/sluice/internal/jobs/frameworks"
 )
 
 const copyIndex = "copy"
+
+// errKindsChanged ends a session, and the next begins at once.
+var errKindsChanged = errors.New("the member serves other kinds than when it was connected")
 
 // member is one connection to a member cluster, and a cache of what has the origin's label there.
 type member struct {
@@ -33,7 +37,8 @@ type member struct {
 	kueue     *kueueclient.KueueV1beta2Client
 	workloads cache.SharedIndexInformer
 	// kinds are the portable ones that the member serves.
-	kinds []kind
+	kinds   []kind
+	objects *dynamic.DynamicClient
 }
 
 type kind struct {
@@ -43,13 +48,12 @@ type kind struct {
 }
 
 // connect fails unless the member answers.
-func connect(ctx context.Context, config *rest.Config, transport *http.Client, origin string) (_ *member, err error) {
+func connect(ctx context.Context, config *rest.Config, transport *http.Client, origin string, portable []jobs.Portable) (_ *member, err error) {
 	m := &member{origin: origin}
 	if m.kueue, err = kueueclient.NewForConfigAndClient(config, transport); err != nil {
 		return nil, err
 	}
-	objects, err := dynamic.NewForConfigAndClient(config, transport)
-	if err != nil {
+	if m.objects, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
 		return nil, err
 	}
 	if err := m.probe(ctx); err != nil {
@@ -57,21 +61,34 @@ func connect(ctx context.Context, config *rest.Config, transport *http.Client, o
 	}
 	ours := func(options *metav1.ListOptions) { options.LabelSelector = kueue.MultiKueueOriginLabel + "=" + origin }
 	m.workloads = cache.NewSharedIndexInformer(cache.NewFilteredListWatchFromClient(m.kueue.RESTClient(), "workloads", metav1.NamespaceAll, ours), new(kueue.Workload), 0, nil)
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	for _, adapter := range frameworks.Portable() {
-		resource := adapter.Kind().GroupVersion().WithResource(adapter.Kind().Resource)
-		// Credentials need not reach the frameworks that nobody sends.
-		if _, err := objects.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && adapter.Kind().Custom {
+	for _, adapter := range portable {
+		if served, err := m.serves(ctx, adapter); err != nil {
+			return nil, err
+		} else if !served {
 			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
 		}
 		byCopy := cache.Indexers{copyIndex: func(object any) ([]string, error) { return []string{keyOf(object).String()}, nil }}
-		informer := dynamicinformer.NewFilteredDynamicInformer(objects, resource, metav1.NamespaceAll, 0, byCopy, ours).Informer()
-		m.kinds = append(m.kinds, kind{adapter: adapter, client: objects.Resource(resource), informer: informer})
+		informer := dynamicinformer.NewFilteredDynamicInformer(m.objects, resourceOf(adapter), metav1.NamespaceAll, 0, byCopy, ours).Informer()
+		m.kinds = append(m.kinds, kind{adapter: adapter, client: m.objects.Resource(resourceOf(adapter)), informer: informer})
 	}
 	return m, nil
+}
+
+func resourceOf(adapter jobs.Portable) schema.GroupVersionResource {
+	return adapter.Kind().GroupVersion().WithResource(adapter.Kind().Resource)
+}
+
+func (m *member) serves(ctx context.Context, adapter jobs.Portable) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	switch _, err := m.objects.Resource(resourceOf(adapter)).List(ctx, metav1.ListOptions{Limit: 1}); {
+	// Credentials need not reach the frameworks that nobody sends.
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && adapter.Kind().Custom:
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("listing %s: %w", resourceOf(adapter).GroupResource(), err)
+	}
+	return true, nil
 }
 
 // probe needs no permission that delivering does not.
@@ -168,7 +185,9 @@ func (m *member) live(ctx context.Context, key types.NamespacedName) (h holding,
 	selector := labels.Set{kueue.MultiKueueOriginLabel: m.origin, jobs.PrebuiltLabel: key.Name}.String()
 	for _, k := range m.kinds {
 		list, err := k.client.Namespace(key.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
-		if err != nil {
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+			return h, errKindsChanged
+		} else if err != nil {
 			return h, err
 		}
 		if len(list.Items) > 0 {
