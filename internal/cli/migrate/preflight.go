@@ -83,8 +83,9 @@ func (m *migration) readObjects(ctx context.Context) (all []*unstructured.Unstru
 		}
 		all = append(all, objects...)
 	}
-	marked, err := m.alreadyMarked(ctx)
-	return all, append(m.scope.obstacles(all), marked...), err
+	marked, markedErr := m.alreadyMarked(ctx)
+	grown, grownErr := m.undercounted(ctx, all)
+	return all, slices.Concat(m.scope.obstacles(all), awaitingNodes(all), marked, grown), errors.Join(markedErr, grownErr)
 }
 
 // collect reads all of Kueue's objects, and fails unless Sluice can take every one.
@@ -147,7 +148,7 @@ func (s scope) obstacles(objects []*unstructured.Unstructured) (found []obstacle
 		}
 		if gatesNewPods(object) {
 			found = append(found, obstacle{admin.RefTo(object), "Kueue has placed it by topology, and a pod that it made later would wait for Kueue for ever",
-				"Set stopPolicy: Hold on its ClusterQueue, and let it finish"})
+				holdAndFinish})
 		}
 	}
 	return found

@@ -95,11 +95,12 @@ func (r *review) checkMeaning(o Object) {
 				"To admit by quota alone, annotate the flavor with "+v1alpha1.NodeFitAnnotation+"=false")
 		}
 	case "MultiKueueCluster":
-		if spec("clusterSource", "clusterProfileRef", "name")+spec("clusterProfileRef", "name") != "" {
+		switch {
+		case spec("clusterSource", "clusterProfileRef", "name")+spec("clusterProfileRef", "name") != "":
 			r.Add(Fails, o.String(), "Sluice reaches no member by a ClusterProfile", "Give it a kubeconfig in a Secret")
-		} else if spec("clusterSource", "kubeConfig", "locationType")+spec("kubeConfig", "locationType") == string(kueue.PathLocationType) {
+		case spec("clusterSource", "kubeConfig", "locationType")+spec("kubeConfig", "locationType") == string(kueue.PathLocationType):
 			r.Add(Differs, o.String(), "A member's kubeconfig is read only from below --member-kubeconfig-dir", "Set that flag, or put the kubeconfig in a Secret")
-		} else {
+		default:
 			r.Add(Differs, o.String(), "A member's kubeconfig is read from a Secret in Sluice's namespace", "Install Sluice in Kueue's namespace, or copy the Secret")
 		}
 	case "AdmissionCheck":
