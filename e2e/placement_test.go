@@ -113,6 +113,10 @@ func TestPolicyChoosesOneCluster(t *testing.T) {
 	f.Kubectl("delete", "placementpolicy/nowhere")
 	f.awaitWorkload("stuck", isOn("small"))
 	assert.Contains(t, f.shell().output("explain", "foreign"), "The scheduler other has not placed it yet")
+	f.Apply(placed("by-hand", "theirs", 1, "1"))
+	f.Apply(ownManifest("Placement", "name: by-hand",
+		"workloadUID: '"+f.Field("workload/by-hand", "{.metadata.uid}")+"', type: Single, replicas: 1, shares: [{id: 1, cluster: small, replicas: 1}]"))
+	small.end("by-hand", "Succeeded")
 	f.restartWith("--scheduler-name=other", "--plugins=*,-ClusterAffinity")
 	f.awaitWorkload("foreign", isOn("small"))
 	f.Apply(policyFor("theirs", "schedulerName: other, clusterAffinity: {clusterNames: [absent]}"), placed("unfiltered", "theirs", 1, "1"))
