@@ -92,6 +92,7 @@ bench: lab bin/kubectl
 	go test -run '^$$' -bench Plan ./controllers/internal/nodegroup/plan
 	go test -count 1 -v ./e2e/attached -run ScaleUpLatency -scale-ups 10
 	go test ./e2e -run '^$$' -bench DispatchBesideASilentMember -benchtime 6x
+	go test ./controllers/internal/placement -run '^$$' -bench Place
 
 lab: bin/sluice bin/lab/kueue $(CONTROL_PLANE)
 

@@ -100,6 +100,13 @@ func TestEstimatorFlags(t *testing.T) {
 	f.Apply(manifest("ClusterQueue", "name: here", "namespaceSelector: {}, "+cpuQuota("1")), manifest("LocalQueue", "name: here", "clusterQueue: here"),
 		manifest("Workload", "name: local", "queueName: here, podSets: ["+podSet("", "1")+"]"))
 	f.awaitAdmitted("local")
+	t.Log("So is work placed that the estimator has no say in, however many wait for it.")
+	var others []string
+	for i := range 20 {
+		others = append(others, placed(fmt.Sprint("behind-", i), "best", 1, "2"))
+	}
+	f.Apply(append(others, policyFor("near", "clusterAffinity: {clusterNames: [whole]}"), placed("apart", "near", 1, "1"))...)
+	f.Await("placement/apart", shares, "whole=1 ")
 	require.Contains(t, f.Refused("", "get", "placement/"+waiting), "NotFound")
 }
 

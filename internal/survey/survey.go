@@ -34,13 +34,14 @@ const exploreInterval = time.Minute
 type Surveyor struct {
 	config   *rest.Config
 	onChange func()
+	kinds    []v1alpha1.JobKind
 	alive    context.Context
 	stop     context.CancelFunc
 
 	lock                         sync.Mutex
 	core                         rest.Interface
 	nodes, pods, queues, cohorts source
-	jobKinds                     []v1alpha1.APIEnablement
+	servedJobs                   []v1alpha1.APIEnablement
 	exploredAt                   time.Time
 }
 
@@ -57,11 +58,12 @@ type source struct {
 }
 
 // New connects with the first Report. From then on it calls onChange, unless that is nil, when the room may have changed.
-func New(config *rest.Config, onChange func()) *Surveyor {
+// The kinds are the configured ones, to be looked for besides those that are built in.
+func New(config *rest.Config, onChange func(), kinds ...v1alpha1.JobKind) *Surveyor {
 	if onChange == nil {
 		onChange = func() {}
 	}
-	s := &Surveyor{config: config, onChange: onChange}
+	s := &Surveyor{config: config, onChange: onChange, kinds: kinds}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	return s
 }
@@ -90,7 +92,7 @@ func (s *Surveyor) Report(ctx context.Context) (report v1alpha1.MemberReport, er
 			return report, fmt.Errorf("listing %s: %w", source.resource, ctx.Err())
 		}
 	}
-	report.APIEnablements = append(report.APIEnablements, s.jobKinds...)
+	report.APIEnablements = append(report.APIEnablements, s.servedJobs...)
 	report.ResourceSummary = summarize(s.nodes.tallies(), s.pods.tallies(), s.queues.tallies(), s.cohorts.tallies())
 	return report, nil
 }
@@ -143,12 +145,12 @@ func (s *Surveyor) sources() []*source { return []*source{&s.nodes, &s.pods, &s.
 // explore finds out which kinds of job the member could be sent, and what may be watched there.
 func (s *Surveyor) explore(ctx context.Context) (err error) {
 	var versions []schema.GroupVersion
-	for _, adapter := range frameworks.Portable() {
+	for _, adapter := range frameworks.Portable(s.kinds...) {
 		if version := adapter.Kind().GroupVersion(); !slices.Contains(versions, version) {
 			versions = append(versions, version)
 		}
 	}
-	if s.jobKinds, err = s.discover(ctx, versions...); err != nil {
+	if s.servedJobs, err = s.discover(ctx, versions...); err != nil {
 		return err
 	}
 	for _, source := range s.sources() {

@@ -19,6 +19,8 @@ import (
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/estimator"
+	"sluice.dev/sluice/internal/jobs"
+	"sluice.dev/sluice/internal/jobs/frameworks"
 	"sluice.dev/sluice/internal/placement/pipeline"
 	"sluice.dev/sluice/internal/workload"
 )
@@ -30,17 +32,20 @@ type controller struct {
 	reconcile.Env
 	queue    *reconcile.Queue
 	pipeline pipeline.Pipeline
-	// estimators is nil if they are off.
+	portable []jobs.Portable
+	// estimators is nil if they are off. asking bounds the inquiries in flight.
 	estimators *estimator.Client
+	asking     chan struct{}
 	// wake has the Workloads that wait tried again, soon.
 	wake func()
 
 	// lock makes decisions take turns, so that each sees the room that the one before has promised.
 	// No listener takes it, and nothing is written or asked under it.
-	lock     sync.Mutex
-	members  map[string]*member
-	promises promises
-	waiting  map[client.Key]*kueue.Workload
+	lock      sync.Mutex
+	members   map[string]*member
+	promises  promises
+	waiting   map[client.Key]*kueue.Workload
+	inquiries map[client.Key]*inquiry
 }
 
 func memberKey(name string) client.Key { return client.KeyFor[*v1alpha1.MemberCluster]("", name) }
@@ -55,10 +60,15 @@ func roomChanged() client.Key  { return client.KeyFor[*v1alpha1.Placement]("", "
 
 // Start sets the controller up.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
+	return newController(env, queue).reconcile
+}
+
+func newController(env reconcile.Env, queue *reconcile.Queue) *controller {
 	paced := reconcile.Paced(queue, func(client.Key) time.Duration { return wakeInterval })
 	c := &controller{
 		Env: env, queue: queue, pipeline: pipeline.Plugins().Only(env.Plugins), wake: func() { paced(roomChanged()) },
-		members: map[string]*member{}, promises: newPromises(), waiting: map[client.Key]*kueue.Workload{},
+		members: map[string]*member{}, promises: newPromises(), waiting: map[client.Key]*kueue.Workload{}, inquiries: map[client.Key]*inquiry{},
+		portable: frameworks.Portable(env.Settings.JobKinds...), asking: make(chan struct{}, maxInquiries),
 	}
 	if env.Placement.EnableEstimator {
 		var services corev1client.ServiceInterface
@@ -73,7 +83,7 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 			c.notice(change, paced)
 		}
 	})
-	return c.reconcile
+	return c
 }
 
 func (c *controller) notice(change client.Change, paced func(client.Key)) {

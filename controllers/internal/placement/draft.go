@@ -13,7 +13,7 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/estimator"
-	"sluice.dev/sluice/internal/jobs/frameworks"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/placement"
 	"sluice.dev/sluice/internal/placement/pipeline"
@@ -32,6 +32,8 @@ type draft struct {
 	*v1alpha1.Placement
 	w   *kueue.Workload
 	now time.Time
+	// portable are the kinds of job that can be sent to a member.
+	portable []jobs.Portable
 
 	// scheduled is the condition to write, or nil to leave it.
 	scheduled *metav1.Condition
@@ -63,22 +65,31 @@ func (d *draft) fail(reason, message string) {
 	d.scheduled = &metav1.Condition{Type: v1alpha1.PlacementScheduled, Status: metav1.ConditionFalse, Reason: reason, Message: workload.Truncate(message)}
 }
 
-// retire ends the shares of a reservation that is over.
-func (d *draft) retire() {
+// retire ends the shares of a reservation that is over, and records the clusters that may have been the cause.
+func (d *draft) retire(isSilent func(cluster string) bool) {
 	for _, share := range d.Spec.Shares {
 		if status := placement.StatusOf(d.Placement, share); status.State == v1alpha1.ShareRefused {
 			d.evict(share.Cluster, v1alpha1.EvictionShareRefused, status.Message)
+		} else if !hasEnded(status) && isSilent(share.Cluster) {
+			d.evict(share.Cluster, v1alpha1.EvictionClusterLost, "It was not answering when the Workload lost its quota")
 		}
 	}
+	d.dropAll()
+}
+
+func hasEnded(status v1alpha1.ShareStatus) bool {
+	return status.State == v1alpha1.ShareSucceeded || status.State == v1alpha1.ShareFailed
+}
+
+func (d *draft) dropAll() {
 	if held := pipeline.HeldBy(d.Spec.Shares); len(held) > 0 {
 		maps.DeleteFunc(held, func(_ string, replicas int32) bool { return replicas == 0 })
 		d.Spec.Shares, d.Spec.PreviousClusters = nil, slices.Sorted(maps.Keys(held))
 	}
 }
 
-// begin makes the draft one for the Workload's present reservation.
+// begin makes the draft one for the Workload's present reservation. It must have been retired.
 func (d *draft) begin(policy *v1alpha1.PlacementPolicy) {
-	d.retire()
 	d.Spec.Attempt, d.Spec.Policy, d.Spec.Type = multikueue.Evictions(d.w), policy.Name, policy.Spec.Type()
 	d.Spec.Replicas = d.request().Replicas()
 }
@@ -91,7 +102,7 @@ func (d *draft) dropLost(silentSince func(cluster string) time.Time, lostTimeout
 		switch status, since := placement.StatusOf(d.Placement, share), silentSince(share.Cluster); {
 		case status.State == v1alpha1.ShareRefused:
 			reason, message, due = v1alpha1.EvictionShareRefused, status.Message, status.LastTransitionTime.Add(refusalDelay)
-		case status.State == v1alpha1.ShareSucceeded || status.State == v1alpha1.ShareFailed || since.IsZero():
+		case hasEnded(status) || since.IsZero():
 			return false
 		default:
 			reason, message, due = v1alpha1.EvictionClusterLost, fmt.Sprintf("Nothing was heard of it for %s", lostTimeout), since.Add(lostTimeout)
@@ -119,7 +130,7 @@ func (d *draft) needsClusters() bool { return d.replace > 0 || !placement.Comple
 func (d *draft) request() *pipeline.Request {
 	r := &pipeline.Request{UID: d.w.UID, Kinds: []schema.GroupVersionKind{kueue.GroupVersion.WithKind("Workload")}}
 	if owner := metav1.GetControllerOfNoCopy(d.w); owner != nil {
-		for _, adapter := range frameworks.Portable() {
+		for _, adapter := range d.portable {
 			if kind := adapter.Kind(); kind.GroupKind() == schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() {
 				r.Kinds = append(r.Kinds, kind.GroupVersionKind)
 			}
@@ -142,6 +153,17 @@ func (d *draft) question() estimator.Question {
 	return question
 }
 
+// obstacle says why the draft's missing shares cannot be placed under a policy, which may be nil. It is empty if they can.
+func (d *draft) obstacle(policy *v1alpha1.PlacementPolicy) string {
+	if policy == nil || policy.Spec.Type() != d.Spec.Type {
+		return fmt.Sprintf("A share has to be placed again, and the PlacementPolicy %q is gone or no longer %s.", d.Spec.Policy, d.Spec.Type)
+	}
+	if pods := d.request().Replicas(); pods != d.Spec.Replicas {
+		return fmt.Sprintf("The Placement's spec.replicas is %d, and the Workload has %d pods.", d.Spec.Replicas, pods)
+	}
+	return ""
+}
+
 // requestUnder is for what the draft lacks.
 func (d *draft) requestUnder(policy *v1alpha1.PlacementPolicy, lostTimeout time.Duration) *pipeline.Request {
 	r := d.request()
@@ -162,10 +184,14 @@ func (d *draft) conclude(assignment pipeline.Assignment, refusal *pipeline.Refus
 		// A failover makes no empty copies: those would only go to the clusters that have joined since.
 		d.Spec.Shares = pipeline.Extend(d.Spec, assignment, keepEmpty && len(d.Spec.Shares) == 0)
 		d.succeed()
-	case placement.Complete(d.Placement):
-		// A copy of Duplicated work has no replacement, and the others go on.
+	case placement.Complete(d.Placement) && workload.Is(d.w, kueue.WorkloadAdmitted):
+		// A copy of Duplicated work has no replacement, and the others run on.
 		d.succeed()
 	default:
+		if d.Spec.Type == v1alpha1.PlacementDuplicated {
+			// The others have not started, and must not: they are fewer than the policy asks for.
+			d.dropAll()
+		}
 		d.fail(refusal.Reason, refusal.Message)
 	}
 }
@@ -175,9 +201,12 @@ func (d *draft) promises(reportsQuota func(cluster string) bool) (all []promise)
 	if len(d.Spec.Shares) == 0 {
 		return nil
 	}
-	r := d.request()
+	r, usages := d.request(), map[int32]pipeline.Amounts{}
 	for _, share := range d.Spec.Shares {
-		p := promise{share: share.ID, cluster: share.Cluster, usage: r.Usage(share.Replicas)}
+		if usages[share.Replicas] == nil {
+			usages[share.Replicas] = r.Usage(share.Replicas)
+		}
+		p := promise{share: share.ID, cluster: share.Cluster, usage: usages[share.Replicas]}
 		switch state := placement.StatusOf(d.Placement, share).State; {
 		case state == v1alpha1.ShareSucceeded || state == v1alpha1.ShareFailed:
 			continue

@@ -68,31 +68,51 @@ func TestOnlyLostAndRefusedSharesAreDropped(t *testing.T) {
 	require.Equal(t, v1alpha1.EvictionClusterLost, d.evicted[0].Reason)
 }
 
-func TestDuplicatedWorkGoesOnWithoutAReplacement(t *testing.T) {
-	noFit := &pipeline.Refusal{Reason: v1alpha1.ReasonNoClusterFit}
-	for shares, want := range map[string]string{"well Running,silent Running": v1alpha1.ReasonSuccess, "silent Running": v1alpha1.ReasonNoClusterFit} {
-		d := drafted(t, v1alpha1.PlacementDuplicated, strings.Split(shares, ",")...)
-		d.now = start().Add(lostTimeout)
+func TestOnlyDuplicatedWorkThatRunsGoesOnWithoutAReplacement(t *testing.T) {
+	for _, test := range []struct {
+		shares   string
+		admitted metav1.ConditionStatus
+		reason   string
+		left     int
+	}{
+		{"well Running,silent Running", metav1.ConditionTrue, v1alpha1.ReasonSuccess, 1},
+		{"silent Running", metav1.ConditionTrue, v1alpha1.ReasonNoClusterFit, 0},
+		{"well Admitted,unwilling Refused", metav1.ConditionFalse, v1alpha1.ReasonNoClusterFit, 0},
+	} {
+		d := drafted(t, v1alpha1.PlacementDuplicated, strings.Split(test.shares, ",")...)
+		d.now, d.w.Status.Conditions = start().Add(lostTimeout), []metav1.Condition{{Type: kueue.WorkloadAdmitted, Status: test.admitted}}
 		d.dropLost(silentSinceStart, lostTimeout)
 		require.True(t, d.needsClusters())
-		d.conclude(nil, noFit, false)
-		require.Equal(t, want, d.scheduled.Reason)
+		d.conclude(nil, &pipeline.Refusal{Reason: v1alpha1.ReasonNoClusterFit}, false)
+		require.Equal(t, test.reason, d.scheduled.Reason, test.shares)
+		require.Len(t, d.Spec.Shares, test.left, test.shares)
 	}
 }
 
+func TestSharesAreAddedOnlyToAPlacementThatMatches(t *testing.T) {
+	d, policy := drafted(t, v1alpha1.PlacementDivided, "a Running", "b Running"), new(v1alpha1.PlacementPolicy)
+	require.Contains(t, d.obstacle(nil), "is gone or no longer Divided")
+	require.Contains(t, d.obstacle(policy), "is gone or no longer Divided")
+	policy.Spec.ReplicaScheduling = new(v1alpha1.ReplicaScheduling)
+	require.Empty(t, d.obstacle(policy))
+	d.w.Spec.PodSets[0].Count = 12
+	require.Equal(t, "The Placement's spec.replicas is 2, and the Workload has 12 pods.", d.obstacle(policy))
+}
+
 func TestNextReservationRemembersTheLast(t *testing.T) {
-	d := drafted(t, v1alpha1.PlacementDivided, "well Running", "unwilling Refused")
+	d := drafted(t, v1alpha1.PlacementDivided, "well Running", "unwilling Refused", "silent Running")
 	d.w.Status.SchedulingStats = &kueue.SchedulingStats{Evictions: []kueue.WorkloadSchedulingStatsEviction{{Count: 2}}}
 	policy := new(v1alpha1.PlacementPolicy)
 	for range 2 {
+		d.retire(func(cluster string) bool { return !silentSinceStart(cluster).IsZero() })
 		d.begin(policy)
 	}
 	r := d.requestUnder(policy, lostTimeout)
 	require.Empty(t, r.Held)
-	require.Equal(t, []string{"unwilling", "well"}, r.Previous)
-	require.Equal(t, []string{"unwilling"}, r.Evicting)
-	d.conclude(pipeline.Assignment{"well": 2}, nil, false)
-	require.Equal(t, []v1alpha1.Share{{ID: 3, Cluster: "well", Replicas: 2}}, d.Spec.Shares)
+	require.Equal(t, []string{"silent", "unwilling", "well"}, r.Previous)
+	require.Equal(t, []string{"unwilling", "silent"}, r.Evicting)
+	d.conclude(pipeline.Assignment{"well": 3}, nil, false)
+	require.Equal(t, []v1alpha1.Share{{ID: 4, Cluster: "well", Replicas: 3}}, d.Spec.Shares)
 	require.EqualValues(t, 2, d.Spec.Attempt)
 }
 

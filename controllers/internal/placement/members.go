@@ -48,7 +48,8 @@ type member struct {
 	heardAt   time.Time
 
 	// survey is nil unless a push member is being surveyed.
-	survey *surveying
+	survey      *surveying
+	wasSurveyed bool
 }
 
 type surveying struct {
@@ -73,6 +74,13 @@ func (c *controller) member(name string) *member {
 		c.queue.Add(memberKey(name))
 	}
 	return c.members[name]
+}
+
+func (c *controller) isSilent(name string) bool {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	since := c.member(name).silentSince
+	return !since.IsZero() && time.Now().After(since)
 }
 
 func (c *controller) reconcileMember(ctx context.Context, name string) error {
@@ -157,10 +165,13 @@ func (c *controller) followConnection(ctx context.Context, name string, m *membe
 	case connection.Config == nil:
 		m.ready = unknown()
 	case !isWanted:
-		m.ready, m.awaitedUntil = unknown(), time.Time{}
+		m.ready, m.awaitedUntil, m.wasSurveyed = unknown(), time.Time{}, false
 	case m.survey == nil:
 		c.startSurvey(ctx, name, m, connection.Config)
-		m.ready, m.awaitedUntil = unknown(), time.Now().Add(firstReportTime)
+		// A member whose link keeps failing must not hold up the others each time.
+		if m.ready, m.awaitedUntil = unknown(), time.Now(); !m.wasSurveyed {
+			m.awaitedUntil, m.wasSurveyed = m.awaitedUntil.Add(firstReportTime), true
+		}
 	case m.survey.result != nil:
 		m.ready = *m.survey.result
 	}
@@ -179,7 +190,7 @@ func (c *controller) startSurvey(ctx context.Context, name string, m *member, co
 	s := &surveying{config: config, due: host.NewSignal(), stop: stop}
 	m.survey = s
 	c.queue.Go(func() {
-		surveyor := survey.New(config, s.due.Raise)
+		surveyor := survey.New(config, s.due.Raise, c.Settings.JobKinds...)
 		defer surveyor.Close()
 		for ctx.Err() == nil {
 			c.surveyOnce(ctx, name, s, surveyor)

@@ -3,7 +3,6 @@ package placement
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -11,13 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
-	"sluice.dev/sluice/internal/estimator"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/multikueue"
 	"sluice.dev/sluice/internal/placement"
@@ -25,20 +22,17 @@ import (
 	"sluice.dev/sluice/internal/workload"
 )
 
-// askAgainInterval is for work that waits while estimators are on, whose answers can change while no summary does.
-const askAgainInterval = 10 * time.Second
-
 func (c *controller) reconcileWorkload(ctx context.Context, key client.Key) error {
 	// In this order, the Placement cannot be that of a later Workload of the same name.
 	stored := client.Get[*v1alpha1.Placement](c.Cache, key.Namespace, key.Name)
 	w := client.Get[*kueue.Workload](c.Cache, key.Namespace, key.Name)
-	hasEnded := w == nil || w.DeletionTimestamp != nil || workload.Is(w, kueue.WorkloadFinished)
+	isOver := w == nil || w.DeletionTimestamp != nil || workload.Is(w, kueue.WorkloadFinished)
 	// The Placement of work that has ended stays as a record, unless it would say that the work waits.
-	if stored != nil && (w == nil || w.UID != stored.Spec.WorkloadUID || hasEnded && !placement.Complete(stored)) {
+	if stored != nil && (w == nil || w.UID != stored.Spec.WorkloadUID || isOver && !placement.Complete(stored)) {
 		c.forget(key)
 		return c.Client.Delete(ctx, stored, metav1.DeletePropagationBackground)
 	}
-	if hasEnded {
+	if isOver {
 		c.forget(key)
 		return nil
 	}
@@ -47,11 +41,12 @@ func (c *controller) reconcileWorkload(ctx context.Context, key client.Key) erro
 	isCurrent := stored != nil && isReserved && stored.Spec.Attempt == multikueue.Evictions(w)
 	hasBegun := isCurrent && (len(stored.Spec.Shares) > 0 || workload.Is(w, kueue.WorkloadAdmitted))
 	policy, d := placement.PolicyFor(c.Cache, w), newDraft(stored, w, time.Now())
-	switch {
+	switch d.portable = c.portable; {
 	case hasBegun && c.owns(stored):
 		// Work that has begun keeps its policy. Until then, each try takes the one that picks it now.
 		policy = c.policyOf(stored)
 	case !hasBegun && isReserved && c.serves(policy) && awaitsOnly(w, check.Name):
+		d.retire(c.isSilent)
 		d.begin(policy)
 	case stored == nil || !c.owns(stored):
 		c.forget(key)
@@ -62,13 +57,16 @@ func (c *controller) reconcileWorkload(ctx context.Context, key client.Key) erro
 		return c.Client.Delete(ctx, stored, metav1.DeletePropagationBackground)
 	default:
 		c.forget(key)
-		d.retire()
+		d.retire(c.isSilent)
 		d.fail(v1alpha1.ReasonNoReservation, "The Workload is placed again when it has quota and its other checks are ready.")
 		return c.write(ctx, stored, d)
 	}
-	c.decide(ctx, key, d, policy, check.Clusters)
+	isDecided := c.decide(ctx, key, d, policy, check.Clusters)
 	if !d.again.IsZero() {
 		c.queue.AddAfter(key, time.Until(d.again))
+	}
+	if !isDecided {
+		return nil
 	}
 	return c.write(ctx, stored, d)
 }
@@ -96,7 +94,8 @@ func (c *controller) owns(p *v1alpha1.Placement) bool {
 }
 
 // decide brings the shares of a current draft up to date. The policy is nil if it has been deleted since.
-func (c *controller) decide(ctx context.Context, key client.Key, d *draft, policy *v1alpha1.PlacementPolicy, names []string) {
+// It returns false if the draft has to wait for a report or an estimate, and must not be written.
+func (c *controller) decide(ctx context.Context, key client.Key, d *draft, policy *v1alpha1.PlacementPolicy, names []string) bool {
 	lostTimeout := c.Settings.MultiKueue.WorkerLostTimeout.Duration
 	c.lock.Lock()
 	defer c.lock.Unlock()
@@ -108,59 +107,38 @@ func (c *controller) decide(ctx context.Context, key client.Key, d *draft, polic
 	case d.isHandedOver() && len(d.Spec.Shares) == 0:
 	case !d.needsClusters():
 		d.succeed()
-	case policy == nil || policy.Spec.Type() != d.Spec.Type:
-		message := fmt.Sprintf("A share has to be placed again, and the PlacementPolicy %q is gone or no longer %s.", d.Spec.Policy, d.Spec.Type)
-		d.conclude(nil, &pipeline.Refusal{Reason: v1alpha1.ReasonNoClusterFit, Message: message}, false)
+	case d.obstacle(policy) != "":
+		d.conclude(nil, &pipeline.Refusal{Reason: v1alpha1.ReasonNoClusterFit, Message: d.obstacle(policy)}, false)
 	default:
-		// It is listed from now on, so that a change while the estimators are asked brings it back.
-		c.waiting[key] = d.w
-		if c.place(ctx, key, d, d.requestUnder(policy, lostTimeout), names); placement.Complete(d.Placement) {
+		if c.waiting[key] = d.w; !c.place(ctx, key, d, d.requestUnder(policy, lostTimeout), names) {
+			return false
+		}
+		if placement.Complete(d.Placement) {
 			delete(c.waiting, key)
 		}
 	}
+	delete(c.inquiries, key)
 	c.promise(key, d)
+	return true
 }
 
-// place is called with the lock held, and lets go of it while it waits for estimators.
-func (c *controller) place(ctx context.Context, key client.Key, d *draft, request *pipeline.Request, names []string) {
-	estimates, asked := map[string]int32{}, sets.New[string]()
+// place is called with the lock held.
+func (c *controller) place(ctx context.Context, key client.Key, d *draft, request *pipeline.Request, names []string) (isDecided bool) {
 	clusters, wait := c.clusters(names)
-	if wait > 0 && d.replace == 0 {
+	if wait > 0 {
 		d.lookAgain(d.now.Add(wait))
-		return
+		return false
 	}
-	// A cluster can become ready while the others are asked.
-	for members := c.toAsk(request, clusters, asked); members != nil; members = c.toAsk(request, clusters, asked) {
-		c.lock.Unlock()
-		maps.Copy(estimates, c.estimators.Ask(ctx, members, d.question()))
-		c.lock.Lock()
-		clusters, _ = c.clusters(names)
-	}
-	for _, cluster := range clusters {
-		if replicas, answered := estimates[cluster.Name]; answered {
-			cluster.Estimate = &replicas
-		}
+	if !c.estimate(ctx, key, d, request, clusters) {
+		return false
 	}
 	// What an earlier try has promised, and failed to write, must not stand in the way of this one.
 	c.promise(key, d)
 	assignment, refusal := c.pipeline.Place(request, clusters)
-	if d.conclude(assignment, refusal, c.Placement.EnableEmptyWorkloadPropagation); refusal != nil && len(asked) > 0 {
+	if d.conclude(assignment, refusal, c.Placement.EnableEmptyWorkloadPropagation); refusal != nil && c.inquiries[key] != nil {
 		d.lookAgain(d.now.Add(askAgainInterval))
 	}
-}
-
-// toAsk returns the members whose estimators bear on a request and are not among asked, and adds them to it.
-func (c *controller) toAsk(request *pipeline.Request, clusters []*pipeline.Cluster, asked sets.Set[string]) (members []estimator.Member) {
-	if c.estimators == nil || !pipeline.NeedsRoom(request.Policy) && len(request.Policy.SpreadConstraints) == 0 {
-		return nil
-	}
-	for _, cluster := range c.pipeline.Feasible(request, clusters) {
-		if isOff := cluster.Spec.SyncMode == v1alpha1.SyncPull && c.Placement.DisableEstimatorInPullMode; !isOff && !asked.Has(cluster.Name) {
-			asked.Insert(cluster.Name)
-			members = append(members, estimator.Member{Name: cluster.Name, Address: cluster.Spec.EstimatorAddress})
-		}
-	}
-	return members
+	return true
 }
 
 // promise makes the Workload's promises those of its draft. The caller holds the lock.
@@ -186,6 +164,7 @@ func (c *controller) forget(key client.Key) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	delete(c.waiting, key)
+	delete(c.inquiries, key)
 	if _, freed := c.promises.set(key, nil); freed {
 		c.wake()
 	}
@@ -194,8 +173,6 @@ func (c *controller) forget(key client.Key) {
 // write stores the spec or else the condition. The first brings the Workload back for the second.
 func (c *controller) write(ctx context.Context, stored *v1alpha1.Placement, d *draft) (err error) {
 	switch {
-	case stored == nil && d.scheduled == nil:
-		return nil
 	case stored == nil:
 		if err = c.Client.Create(ctx, d.Placement); apierrors.IsAlreadyExists(err) {
 			return nil

@@ -38,12 +38,14 @@ func newPromises() promises {
 func (p promises) set(key client.Key, now []promise) (startedOn []string, freed bool) {
 	before := p.open[key]
 	delete(p.open, key)
+	clusterOf := make(map[int32]string, len(before))
 	for _, promise := range before {
+		clusterOf[promise.share] = promise.cluster
 		p.total[promise.cluster].Subtract(promise.usage)
 	}
 	kept := 0
 	for _, promise := range now {
-		wasOpen := slices.ContainsFunc(before, promise.is)
+		wasOpen := clusterOf[promise.share] == promise.cluster
 		if wasOpen {
 			kept++
 		}
@@ -62,8 +64,6 @@ func (p promises) set(key client.Key, now []promise) (startedOn []string, freed 
 	}
 	return startedOn, kept < len(before)
 }
-
-func (p promise) is(other promise) bool { return p.share == other.share && p.cluster == other.cluster }
 
 // settle drops the promises that a report taken at that time includes, and returns whether there were any.
 func (p promises) settle(cluster string, takenAt time.Time) (settled bool) {

@@ -40,7 +40,7 @@ func static(weights ...int) string {
 }
 
 // parse takes the inside of a YAML map.
-func parse[T any](t testing.TB, text string) (value T) {
+func parse[T any](t *testing.T, text string) (value T) {
 	require.NoError(t, yaml.UnmarshalStrict([]byte("{"+text+"}"), &value))
 	return value
 }
@@ -50,7 +50,7 @@ func cpus(text string) corev1.ResourceList {
 }
 
 // request is for pods of one CPU.
-func request(t testing.TB, replicas int32, policy string) *Request {
+func request(t *testing.T, replicas int32, policy string) *Request {
 	return &Request{
 		UID: evenUID, Kinds: []schema.GroupVersionKind{batchv1.SchemeGroupVersion.WithKind("Job")},
 		Sets: []PodSet{{Count: replicas, Requests: RequestsOf(cpus("1"))}}, Policy: parse[v1alpha1.PlacementPolicySpec](t, policy),
@@ -253,6 +253,11 @@ func TestSeveralPodSetsStayTogether(t *testing.T) {
 	r.Sets = append(r.Sets, PodSet{Count: 1, Requests: RequestsOf(cpus("3"))})
 	require.Equal(t, "B=5", describe(Plugins().Place(r, clusters(6, 7))))
 	require.Contains(t, describe(Plugins().Place(r, clusters(6, 6))), "2 cluster(s) did not have enough room")
+	roomy := clusters(70)
+	roomy[0].Promised, roomy[0].Estimate = r.Usage(5), new(int32(5))
+	require.Equal(t, "A=5", describe(Plugins().Place(r, roomy)), "one promise does not fill a cluster")
+	roomy[0].Estimate = new(int32(0))
+	require.Contains(t, describe(Plugins().Place(r, roomy)), "did not have enough room")
 	r.Policy = request(t, 0, even).Policy
 	require.Equal(t, "Unsupported: Only a Workload with one pod set can be divided, and this one has 2.", describe(Plugins().Place(r, clusters(9))))
 }
@@ -270,32 +275,4 @@ func TestExtend(t *testing.T) {
 	require.Equal(t, shares{
 		spec.Shares[0], {ID: 4, Cluster: "B", Replicas: 1}, {ID: 5, Cluster: "B", Replicas: 1, FirstReplica: 3}, {ID: 6, Cluster: "D", Replicas: 2, FirstReplica: 4},
 	}, Extend(spec, Assignment{"B": 4, "D": 2}, false))
-}
-
-func BenchmarkPlace(b *testing.B) {
-	const rules = "clusterAffinity: {labelSelector: {matchLabels: {tier: edge}}, exclude: [c7]}, clusterTolerations: [{key: spot, operator: Exists}], "
-	const spread = ", spreadConstraints: [{spreadByField: region, minGroups: 2, maxGroups: 10}, {maxGroups: 100}]"
-	var all []*Cluster
-	for i := range 1000 {
-		c := clusters(0)[0]
-		c.Name, c.Labels = fmt.Sprint("c", i), map[string]string{"tier": "edge"}
-		c.Spec = v1alpha1.MemberClusterSpec{Region: fmt.Sprint("r", i%40), Taints: []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}}
-		c.Free = FreeIn(new(parse[v1alpha1.ResourceSummary](b, fmt.Sprintf("allocatable: {cpu: %d, memory: 512Gi, pods: 1100}", i*7919%200))))
-		c.Promised = RequestsOf(cpus("1"))
-		all = append(all, c)
-	}
-	for _, test := range []struct {
-		name, policy string
-		replicas     int32
-	}{{"single", "", 100}, {"duplicated", duplicated, 100}, {"dynamic", dynamic, 10000}, {"aggregated", aggregated, 10000}, {"spread", dynamic + spread, 10000}} {
-		b.Run(test.name, func(b *testing.B) {
-			r, plugins := request(b, test.replicas, rules+test.policy), Plugins()
-			r.Sets[0].Requests = RequestsOf(parse[corev1.ResourceList](b, "cpu: 1, memory: 1Gi"))
-			for b.Loop() {
-				assignment, refusal := plugins.Place(r, all)
-				require.Nil(b, refusal)
-				Extend(v1alpha1.PlacementSpec{Type: r.Policy.Type(), Replicas: test.replicas}, assignment, false)
-			}
-		})
-	}
 }

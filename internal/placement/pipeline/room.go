@@ -111,7 +111,8 @@ func (n need) roomIn(c *Cluster) int32 {
 		return *c.Estimate
 	}
 	general := n.general(c.Free, c.Promised)
-	if c.Estimate == nil {
+	// Of several pod sets, an estimator tells only whether they fit once.
+	if c.Estimate == nil || n.pods > 1 && *c.Estimate >= n.pods {
 		return general
 	}
 	// The member's estimator has not seen the promised pods either. They cost its answer what they cost the general one.
