@@ -127,7 +127,7 @@ func (o options) run(ctx context.Context, member *rest.Config) error {
 			wake()
 		})
 	})
-	capacity := survey.New(member, wake)
+	capacity := survey.New(member, wake, kinds...)
 	defer capacity.Close()
 	surveyed := logChanges(ctx, "Following the member's capacity", "Cannot read the member's capacity; the last report stands")
 	beaten := logChanges(ctx, "Reporting to the manager", "Cannot report to the manager; work that runs carries on")
