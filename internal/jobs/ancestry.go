@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ import (
 
 // maxOwnerDepth also ends a ring of owners.
 const maxOwnerDepth = 10
+
+var errOwner = errors.New("reading the owner")
 
 // ownerKind is a kind through which ancestry is followed.
 type ownerKind struct {
@@ -94,7 +97,7 @@ func (s *Scope) ancestryOf(ctx context.Context, kind Kind, namespace string, obj
 		reference := metav1.GetControllerOfNoCopy(object)
 		owner, err := s.readOwner(ctx, above, namespace, reference.Name)
 		if err != nil {
-			return a, fmt.Errorf("reading the owner %s %s: %w", reference.Kind, reference.Name, err)
+			return a, fmt.Errorf("%w %s %s: %w", errOwner, reference.Kind, reference.Name, err)
 		}
 		if owner == nil || owner.GetUID() != reference.UID {
 			break

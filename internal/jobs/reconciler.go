@@ -185,7 +185,7 @@ func (r *Reconciler) step(ctx context.Context, k key, m mode, yield func()) (pla
 		return p, r.carryOut(ctx, facts{}, p, yield)
 	}
 	// Nothing is known of its jobs. They are all queued once that changes.
-	if r.kinds[k.kind].isUnreadable() {
+	if kind := r.kinds[k.kind]; kind.isUnreadable() || m == leading && kind.catchingUp.Load() {
 		return plan{}, nil
 	}
 	f := r.cachedFacts(k, m)

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -86,6 +87,9 @@ func (r *Reconciler) waitAfter(ctx context.Context, k key, p plan, err error) ti
 		return 0
 	case err == nil || isRace(err):
 		return passInterval
+	// A job that may be a child was never started by Sluice, so there is nothing to adopt.
+	case errors.Is(err, errOwner):
+		return 0
 	case ctx.Err() != nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause), apierrors.IsNotFound(err), !p.adopts && (client.IsRefusal(err) || p.verb == createWorkload):
 		return 0
 	}

@@ -43,6 +43,9 @@ func (s situation) claim() (plan, bool) {
 	case ownerUIDs(w).Has(s.Lead.GetUID()):
 		// It is the job's own, and on its way to the list of those.
 		return plan{recheck: podsInterval}, true
+	case s.parent != nil && len(w.OwnerReferences) == 0 && w.Annotations[GroupWorkloadAnnotation] == "true" && workload.Is(w, kueue.WorkloadFinished):
+		// The parent was deleted without its Pods, and has been made again.
+		return discard(w), true
 	case s.prebuilt() != "" && len(w.OwnerReferences) == 0 && w.DeletionTimestamp == nil:
 		return plan{verb: writeWorkload, workload: s.owned(w)}, true
 	}

@@ -1,9 +1,11 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +26,8 @@ const (
 	jobIndex = "job"
 	// A kind that is installed and cannot be read is tried again after firstRetry, and then ever more rarely.
 	firstRetry, lastRetry = 100 * time.Millisecond, time.Minute
-	// establishTime is more than a host takes to serve a new kind. Until then its absence is no news.
-	establishTime = 6 * time.Second
+	// patience is how long a term's start waits for such a kind, and how long its failure is no news.
+	patience = 15 * time.Second
 )
 
 // watched is one kind's objects.
@@ -35,6 +37,8 @@ type watched struct {
 	// open is nil while a custom kind is not watched.
 	open atomic.Pointer[informers]
 	none cache.Indexer
+	// catchingUp keeps the workers from a kind that has missed the term's recovery, until it has had its own.
+	catchingUp atomic.Bool
 }
 
 type informers struct {
@@ -115,13 +119,13 @@ func (r *Reconciler) watch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.cache.Listen(r.notice)
 	var first sync.WaitGroup
 	for kind, signal := range changed {
 		first.Add(1)
 		following.Go(func() { r.follow(watching, kind, definitions, signal, sync.OnceFunc(first.Done)) })
 	}
 	first.Wait()
-	r.cache.Listen(r.notice)
 	return context.Cause(ctx)
 }
 
@@ -130,34 +134,62 @@ func (r *Reconciler) follow(ctx context.Context, kind *watched, definitions cach
 	defer tried()
 	defer kind.close()
 	log := klog.FromContext(ctx).WithValues("framework", kind.Kind().Framework)
-	delay, reported := firstRetry, ""
+	var failingSince time.Time
+	delay, reported, isLate := firstRetry, "", false
 	for ctx.Err() == nil {
 		_, defined, _ := definitions.GetByKey(kind.Kind().resource().GroupResource().String())
 		kind.installed.Store(defined || !kind.Kind().Custom)
-		var retry <-chan time.Time
+		began := time.Now()
+		var err error
 		if !kind.installed.Load() && kind.close() {
 			log.Info("No longer queueing a kind: its CustomResourceDefinition is gone")
 			r.addJobsOf(kind)
 		} else if kind.isUnreadable() {
-			err := r.open(ctx, kind)
-			switch {
-			case err == nil:
-				delay, reported = firstRetry, ""
-			case ctx.Err() == nil && err.Error() != reported && (!apierrors.IsNotFound(err) || delay > establishTime):
+			err = r.openAndRecover(ctx, kind, isLate)
+		}
+		var retry <-chan time.Time
+		if err == nil {
+			failingSince, delay, reported = time.Time{}, firstRetry, ""
+		} else {
+			failingSince, retry, delay = cmp.Or(failingSince, began), time.After(delay), min(2*delay, lastRetry)
+		}
+		lasts := err != nil && time.Since(failingSince) >= patience
+		if lasts && ctx.Err() == nil && err.Error() != reported {
+			if reported = err.Error(); apierrors.IsNotFound(err) {
+				log.Info("Not queueing a kind: the host does not serve this version of it", "version", kind.Kind().Version)
+			} else {
 				log.Error(err, "Cannot read a kind, so its jobs neither start nor stop; will try again")
-				reported = err.Error()
-			}
-			if err != nil {
-				retry, delay = time.After(delay), min(2*delay, lastRetry)
 			}
 		}
-		tried()
+		if err == nil || lasts || apierrors.IsNotFound(err) {
+			isLate = true
+			tried()
+		}
 		select {
 		case <-changed:
 		case <-retry:
 		case <-ctx.Done():
 		}
 	}
+}
+
+// openAndRecover believes the running jobs of a late kind, as the term's start would have.
+func (r *Reconciler) openAndRecover(ctx context.Context, kind *watched, isLate bool) error {
+	// An informer would wait in silence for a host whose cache cannot fill, as when a conversion webhook is down.
+	if kind.Kind().Custom {
+		probing, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if _, err := kind.ListWatch(r.host, metav1.NamespaceAll).ListWithContext(probing, metav1.ListOptions{Limit: 1}); err != nil {
+			return err
+		}
+	}
+	kind.catchingUp.Store(isLate)
+	defer r.addJobsOf(kind)
+	defer kind.catchingUp.Store(false)
+	if err := r.open(ctx, kind); err != nil || !isLate {
+		return err
+	}
+	return r.settle(ctx, slices.DeleteFunc(r.allJobs(), func(k key) bool { return k.kind != kind.Kind().GroupKind() || !r.isAhead(k) }), recovering)
 }
 
 // close reports whether the kind was watched.
@@ -206,7 +238,6 @@ func (r *Reconciler) open(ctx context.Context, kind *watched) (err error) {
 	if kind.Kind().Custom {
 		klog.FromContext(ctx).Info("Queueing a kind", "framework", kind.Kind().Framework)
 	}
-	r.addJobsOf(kind)
 	return nil
 }
 

@@ -77,6 +77,8 @@ func (a adapter) Prepare(o, old jobs.Object) {
 	if old == nil {
 		// This fails only if a parent of the switch is no object. Validate says so.
 		_ = path(a.kind.Suspend).Set(contentOf(o), true)
+	} else if record := jobs.RecordOn(old); record != nil {
+		keepPlacement(a.jobOf(o), a.jobOf(old), record.Originals)
 	}
 }
 
@@ -92,7 +94,10 @@ func (a adapter) Validate(o, old jobs.Object) (errs field.ErrorList) {
 	if old != nil && a.kind.ManagedBy != "" && (portable{a}).ManagedBy(o) != (portable{a}).ManagedBy(old) {
 		errs = append(errs, field.Forbidden(field.NewPath(a.kind.ManagedBy), "cannot change on a queued "+a.kind.Kind))
 	}
-	if _, err := a.Job([]jobs.Object{o}, nil).PodSets(); old == nil && err != nil && !errors.Is(err, errNoLookup) {
+	if old != nil && jobs.RecordOn(old) != nil {
+		errs = append(errs, validateAdmitted(a.jobOf(o), a.jobOf(old))...)
+	}
+	if _, err := a.jobOf(o).PodSets(); old == nil && err != nil && !errors.Is(err, errNoLookup) {
 		errs = append(errs, field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "cannot be queued: "+err.Error()))
 	}
 	return errs
@@ -107,6 +112,8 @@ func (a adapter) ListWatch(h *host.Host, namespace string) *cache.ListWatch {
 func (a adapter) Job(objects []jobs.Object, w *kueue.Workload) jobs.Job {
 	return job{adapter: a, Unstructured: objects[0].(*unstructured.Unstructured), workload: w}
 }
+
+func (a adapter) jobOf(o jobs.Object) job { return a.Job([]jobs.Object{o}, nil).(job) }
 
 func (a adapter) Referred() []schema.GroupVersionResource {
 	if _, isTrainJob := a.layout.(trainJob); isTrainJob {

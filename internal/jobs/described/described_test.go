@@ -76,7 +76,9 @@ func TestStates(t *testing.T) {
 		{"AppWrapper", condition("QuotaReserved"), "active"},
 		{"SparkApplication", "applicationState: {state: RUNNING}, executorState: {a: RUNNING, b: PENDING}", "active"},
 		{"SparkApplication", "applicationState: {state: RUNNING}, executorState: {a: RUNNING, b: COMPLETED}", "active, ready"},
-		{"SparkApplication", "applicationState: {state: SUBMISSION_FAILED, errorMessage: said}", "failed: said"},
+		{"SparkApplication", "applicationState: {state: SUBMISSION_FAILED}", ""},
+		{"SparkApplication", "applicationState: {state: FAILED, errorMessage: said}", "failed: said"},
+		{"RayJob", "jobDeploymentStatus: ValidationFailed, message: said", "active, failed: said"},
 	} {
 		adapter, o := parse(t, c[0], "{}", "{"+c[1]+"}")
 		if spec := specOf(c[0]); spec != "" {
@@ -117,6 +119,7 @@ func TestRefusals(t *testing.T) {
 		{"TFJob", "{tfReplicaSpecs: {Worker: {template: " + pod + "}, ps: {template: " + pod + "}}}", "the roles of a queued TFJob"},
 		{"SparkApplication", "{mode: client, driver: {}, executor: {}}", "spec.mode: Forbidden"},
 		{"SparkApplication", "{driver: {memory: lots}, executor: {}}", `the driver: "lots" is no amount of memory`},
+		{"SparkApplication", "{sparkConf: {spark.executor.instances: '9'}, driver: {}, executor: {}}", "spec.executor.instances, which"},
 		{"AppWrapper", "{components: [{podSets: [{path: 'template.a[1]'}], template: {a: [{}]}}]}", "component 0: template.a[1] is no pod template"},
 	} {
 		adapter, o := parse(t, c[0], c[1], "{}")
@@ -153,4 +156,31 @@ func TestFollowShowsACopyThatAgreesWithTheWhole(t *testing.T) {
 	assert.Nil(t, contentOf(follow(active, jobs.Progress{}))["status"], "no copy is left")
 	progress.Outcome = &jobs.Outcome{Succeeded: true}
 	assert.Equal(t, completed.Object["status"], contentOf(follow(active, progress))["status"])
+}
+
+func TestRayServiceFindsThePodsOfAClusterThatIsNotServingYet(t *testing.T) {
+	adapter, o := parse(t, "RayService", specOf("RayService"), "{pendingServiceStatus: {rayClusterName: new}}")
+	o.SetUID("none")
+	assert.Equal(t, "ray.io/cluster in (none,new)", adapter.Job([]jobs.Object{o}, nil).State().PodSelector)
+}
+
+func TestEditsOfAnAdmittedJob(t *testing.T) {
+	cluster := func(fields string) string {
+		return "{rayClusterConfig: {headGroupSpec: {template: {spec: {" + fields + "}}}}}"
+	}
+	adapter, running := parse(t, "RayService", cluster("containers: [{name: c}], nodeSelector: {pool: a}"), "{}")
+	jobs.Record{Originals: []jobs.Original{{Name: "head"}}}.WriteTo(running)
+	for fields, want := range map[string]string{
+		"containers: [{name: c}]":                          "",
+		"containers: [{name: c}], nodeSelector: {pool: b}": "node selectors",
+		"containers: [{name: c, image: new}]":              "a second cluster",
+	} {
+		_, edited := parse(t, "RayService", cluster(fields), "{}")
+		adapter.Prepare(edited, running)
+		if err := adapter.Validate(edited, running).ToAggregate(); want != "" {
+			assert.ErrorContains(t, err, want)
+		} else {
+			assert.Equal(t, running.Object["spec"], edited.Object["spec"], "the same file again")
+		}
+	}
 }

@@ -14,8 +14,9 @@
       count: >-
         item.?replicas.orValue(1) *
         math.least(item.template.spec.?parallelism.orValue(1), item.template.spec.?completions.orValue(2147483647))
+      # A restart makes the Jobs that have succeeded again.
       done: >-
-        self.status.replicatedJobsStatus.filter(s, s.name == item.name)[0].succeeded *
+        self.spec.?failurePolicy.hasValue() ? 0 : self.status.replicatedJobsStatus.filter(s, s.name == item.name)[0].succeeded *
         math.least(item.template.spec.?parallelism.orValue(1), item.template.spec.?completions.orValue(2147483647))
   active: self.status.replicatedJobsStatus.exists(s, s.active > 0)
   ready: >-
@@ -133,13 +134,14 @@
   active: "!(self.status.jobDeploymentStatus in ['', 'Suspended'])"
   ready: self.status.rayClusterStatus.state == 'ready'
   succeeded: self.status.jobDeploymentStatus in ['Complete', 'Failed'] && self.status.jobStatus == 'SUCCEEDED'
-  failed: self.status.jobDeploymentStatus in ['Complete', 'Failed']
+  failed: self.status.jobDeploymentStatus in ['Complete', 'Failed', 'ValidationFailed']
   message: self.status.message
   podSelector: "self.status.rayClusterName == '' ? '' : 'ray.io/cluster=' + self.status.rayClusterName"
   exempt: size(self.spec.clusterSelector) > 0 && !has(self.spec.rayClusterSpec)
   refuse:
     - {if: size(self.spec.clusterSelector) > 0, field: spec.clusterSelector, message: a RayJob with a cluster of its own cannot use another}
     - {if: "!self.spec.?shutdownAfterJobFinishes.orValue(false)", field: spec.shutdownAfterJobFinishes, message: "must be true, or the cluster would outlive its quota"}
+    - {if: self.spec.submissionMode == 'InteractiveMode', field: spec.submissionMode, message: the operator cannot suspend an interactive RayJob}
     - {if: self.spec.rayClusterSpec.enableInTreeAutoscaling, field: spec.rayClusterSpec.enableInTreeAutoscaling, message: *fixedSize}
 
 - apiVersion: ray.io/v1
@@ -153,7 +155,9 @@
     - {<<: *rayWorkers, each: spec.rayClusterConfig.workerGroupSpecs}
   active: "'Ready' in conditions"
   ready: "'Ready' in conditions"
-  podSelector: "self.status.activeServiceStatus.rayClusterName == '' ? '' : 'ray.io/cluster=' + self.status.activeServiceStatus.rayClusterName"
+  podSelector: >-
+    'ray.io/cluster in (' + [self.?status.?activeServiceStatus.?rayClusterName, self.?status.?pendingServiceStatus.?rayClusterName].
+    map(name, name.orValue('') == '' ? self.metadata.uid : name.value()).join(',') + ')'
   refuse:
     - {if: self.spec.rayClusterConfig.enableInTreeAutoscaling, field: spec.rayClusterConfig.enableInTreeAutoscaling, message: *fixedSize}
 
@@ -179,9 +183,16 @@
     self.status.applicationState.state == 'RUNNING' && self.spec.executor.?instances.orValue(0) <=
     size(self.status.?executorState.orValue({}).filter(e, self.status.executorState[e] in ['RUNNING', 'COMPLETED']))
   succeeded: self.status.applicationState.state == 'COMPLETED'
-  failed: self.status.applicationState.state in ['FAILED', 'SUBMISSION_FAILED']
+  # A submission that has failed may be made again.
+  failed: self.status.applicationState.state == 'FAILED'
   message: self.status.applicationState.errorMessage
   podSelector: "'sparkoperator.k8s.io/app-name=' + self.metadata.name"
   refuse:
     - {if: "self.spec.?mode.orValue('cluster') != 'cluster'", field: spec.mode, message: "must be cluster, or the driver would run outside the queue"}
     - {if: self.spec.dynamicAllocation.enabled, field: spec.dynamicAllocation.enabled, message: *fixedSize}
+    - if: self.spec.sparkConf.exists(key, key.lowerAscii() == 'spark.dynamicallocation.enabled' && self.spec.sparkConf[key].lowerAscii() == 'true')
+      field: spec.sparkConf
+      message: *fixedSize
+    - if: self.spec.sparkConf.exists(key, key.lowerAscii() == 'spark.executor.instances')
+      field: spec.sparkConf
+      message: give the number of executors in spec.executor.instances, which is what is charged

@@ -32,7 +32,7 @@ func (p portable) Divisible(jobs.Object) error {
 }
 
 func (p portable) Copy(o jobs.Object, _ jobs.Portion) jobs.Object {
-	j := p.Job([]jobs.Object{o}, nil).(job).copy()
+	j := p.jobOf(o).copy()
 	// The manager's flavors say nothing of a member's nodes. What could be placed can be restored.
 	if record := jobs.RecordOn(o); record != nil {
 		_ = p.layout.restore(j, record.Originals)
@@ -45,12 +45,12 @@ func (p portable) Copy(o jobs.Object, _ jobs.Portion) jobs.Object {
 
 // Follow shows the status of one copy that agrees with the work as a whole, since no two can be added up.
 func (p portable) Follow(o jobs.Object, progress jobs.Progress) jobs.Object {
-	j := p.Job([]jobs.Object{o}, nil).(job).copy()
+	j := p.jobOf(o).copy()
 	if j.State().Outcome != nil {
 		return j.Unstructured
 	}
 	i := slices.IndexFunc(progress.Copies, func(c jobs.Object) bool {
-		own := p.Job([]jobs.Object{c}, nil).State().Outcome
+		own := p.jobOf(c).State().Outcome
 		return own == nil && progress.Outcome == nil || own != nil && progress.Outcome != nil && own.Succeeded == progress.Outcome.Succeeded
 	})
 	switch {

@@ -32,7 +32,7 @@ const (
 	nodeName = "node"
 )
 
-// errNoLookup is what the webhooks get. They need no pod sets, since the operator lets none of this change.
+// errNoLookup is what the webhooks get. They need no pod sets, since what those are made of cannot change.
 var errNoLookup = errors.New("its runtime is not known here")
 
 func runtimeResources() []schema.GroupVersionResource {
@@ -80,6 +80,7 @@ func (trainJob) podSets(j job) (sets []podSet, _ error) {
 	if err := errors.Join(path("spec.trainer").Decode(j.Object, &t.trainer), path("spec.mlPolicy").Decode(rt, &t.policy)); err != nil {
 		return nil, err
 	}
+	mayRestart := path("spec.template.spec.failurePolicy").In(rt) != nil
 	for _, replicated := range path("spec.template.spec.replicatedJobs").Items(rt) {
 		name, copies := path("name").Text(replicated), int64(1)
 		template, err := patchedTemplate(j, name, path("template").Object(replicated))
@@ -93,7 +94,7 @@ func (trainJob) podSets(j job) (sets []podSet, _ error) {
 		}
 		set := podSet{PodSet: kueue.PodSet{Name: kueue.NewPodSetReference(name), Count: count, Template: template.Spec.Template}}
 		for _, status := range path("status.jobsStatus").Items(j.Object) {
-			if succeeded, _ := status["succeeded"].(int64); path("name").Text(status) == name {
+			if succeeded, _ := status["succeeded"].(int64); path("name").Text(status) == name && !mayRestart {
 				set.done = int32(max(min(succeeded, copies), 0) * pods)
 			}
 		}

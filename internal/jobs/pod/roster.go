@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/workload"
 )
 
 // role is a pod set, and the Pods that have its places.
@@ -39,9 +41,11 @@ type roster struct {
 func muster(pods members, podSets []kueue.PodSet, owners []metav1.OwnerReference, reclaimed []kueue.ReclaimablePod) (r roster) {
 	isOwner := ownerTest(owners)
 	for i := range podSets {
+		// In a Workload that Kueue made from a template, a limit still stands for the request.
+		model, _ := workload.CompletePod(&podSets[i].Template.Spec, nil, nil)
 		var own members
 		for _, m := range pods {
-			if roleOf(m.Pod) == podSets[i].Name && (m.stage != gated || !costsMore(&m.Spec, &podSets[i].Template.Spec)) {
+			if roleOf(m.Pod) == podSets[i].Name && (m.stage != gated || !costsMore(&m.Spec, &model)) {
 				own = append(own, m)
 			}
 		}

@@ -3,6 +3,7 @@ package serving
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -120,10 +121,25 @@ func (LeaderWorkerSet) PodSets(parent *unstructured.Unstructured, pods []jobs.Ob
 	if size := max(number(parent, groupSize, 1), 1); hasLeaderTemplate(parent) {
 		add("leader", 1, leaderTemplate)
 		add("worker", size-1, workerTemplate)
+		var own corev1.PodTemplateSpec
+		err = errors.Join(err, leaderTemplate.Decode(parent.Object, &own))
+		leader, worker := &sets[0].Template.Spec, &sets[1].Template.Spec
+		worker.InitContainers = withInjected(worker.InitContainers, leader.InitContainers, own.Spec.InitContainers)
+		worker.Containers = withInjected(worker.Containers, leader.Containers, own.Spec.Containers)
 	} else {
 		add(kueue.DefaultPodSetName, size, workerTemplate)
 	}
 	return sets, err
+}
+
+// withInjected expects a worker to get the sidecars that a webhook has given its leader.
+func withInjected(worker, leader, leaderOwn []corev1.Container) []corev1.Container {
+	for _, c := range leader {
+		if !slices.ContainsFunc(slices.Concat(worker, leaderOwn), func(known corev1.Container) bool { return known.Name == c.Name }) {
+			worker = append(worker, c)
+		}
+	}
+	return worker
 }
 
 // Has implements jobs.Parent.
