@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,11 @@ import (
 	"sluice.dev/sluice/internal/workload"
 )
 
-const eventSource = "kueue-provisioning-request-controller"
+const (
+	eventSource = "kueue-provisioning-request-controller"
+	// consumedInterval is how often to look whether the Pods of a request without a Workload have ended.
+	consumedInterval = 30 * time.Second
+)
 
 type controller struct {
 	reconcile.Env
@@ -118,21 +123,13 @@ func (c *controller) reportActive(ctx context.Context, check *kueue.AdmissionChe
 			return err
 		}
 	}
-	return retried(hostErr)
-}
-
-// retried hides the type of an error from the host. The queue gives up on a refusal, which only Sluice's own store makes for good.
-func retried(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(err.Error())
+	return reconcile.Retried(hostErr)
 }
 
 func (c *controller) provision(ctx context.Context, key client.Key) error {
 	w := client.Get[*kueue.Workload](c.Cache, key.Namespace, key.Name)
 	if err := c.onHost.watch(ctx); err != nil {
-		return retried(err)
+		return reconcile.Retried(err)
 	}
 	f := c.factsOf(key, w)
 	p := decide(f)
@@ -144,12 +141,19 @@ func (c *controller) provision(ctx context.Context, key client.Key) error {
 		if stored, err := c.Client.Get(ctx, key); !isSame(w, stored, err) {
 			return err
 		}
-		return retried(c.onHost.remove(ctx, p.obsolete))
+		// After a loss of data, work that no adapter recovers runs on without a Workload.
+		if w == nil {
+			if inUse, err := c.onHost.isConsumed(ctx, f.requests); inUse || err != nil {
+				c.queue.AddAfter(key, consumedInterval)
+				return reconcile.Retried(err)
+			}
+		}
+		return reconcile.Retried(c.onHost.remove(ctx, p.obsolete))
 	}
 	for _, o := range p.orders {
 		created, err := c.onHost.place(ctx, o)
 		if err != nil && ctx.Err() == nil {
-			return errors.Join(c.reportFailure(ctx, f, o.check, err), retried(err))
+			return errors.Join(c.reportFailure(ctx, f, o.check, err), reconcile.Retried(err))
 		}
 		if created {
 			c.Events.Record(w, events.Event{Source: eventSource, Reason: "ProvisioningRequestCreated", Message: fmt.Sprintf("Created ProvisioningRequest: %q", o.request.Name)})
@@ -203,7 +207,9 @@ func (c *controller) reportFailure(ctx context.Context, f facts, check kueue.Adm
 	states, message := slices.Clone(f.w.Status.AdmissionChecks), shortened(failure.Error())
 	c.Events.Record(f.w, events.Event{Warning: true, Source: eventSource, Reason: "FailedCreate", Message: message})
 	state := &states[slices.IndexFunc(states, func(s kueue.AdmissionCheckState) bool { return s.Name == check })]
-	if state.Message == message || slices.ContainsFunc(f.requests, func(r *provisioning.Request) bool { return checkOf(r) == check }) {
+	// Each write brings the key back at once, and some errors never have the same text twice.
+	step, _, _ := strings.Cut(message, ": ")
+	if strings.HasPrefix(state.Message, step) || slices.ContainsFunc(f.requests, func(r *provisioning.Request) bool { return checkOf(r) == check }) {
 		return nil
 	}
 	state.Message = message

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/provisioning"
@@ -48,9 +50,9 @@ func (h *onHost) watchIfServed(ctx context.Context) error {
 		return err
 	}
 	if served, err := requests.Served(ctx); !served {
-		return retried(err)
+		return reconcile.Retried(err)
 	}
-	return retried(h.watch(ctx))
+	return reconcile.Retried(h.watch(ctx))
 }
 
 // watch installs ProvisioningRequests if the host lacks them, and follows the check's objects until ctx ends.
@@ -122,6 +124,22 @@ func indexed[T client.Object](informer cache.SharedIndexInformer, key client.Key
 		objects = append(objects, object.(T))
 	}
 	return objects
+}
+
+// isConsumed reports whether a Pod that has not ended runs on one of a namespace's requests.
+func (h *onHost) isConsumed(ctx context.Context, requests []*provisioning.Request) (bool, error) {
+	for _, r := range requests {
+		if !r.Is(provisioning.Provisioned) {
+			continue
+		}
+		pods, err := h.host.Client.CoreV1().Pods(r.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
+		if err != nil || slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool {
+			return p.DeletionTimestamp == nil && p.Annotations[provisioning.ConsumeAnnotation] == r.Name
+		}) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 func (h *onHost) remove(ctx context.Context, objects []client.Object) (err error) {

@@ -3,6 +3,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -112,6 +113,14 @@ func (q *Queue) settle(ctx context.Context, key client.Key, err error) {
 	}
 	klog.FromContext(ctx).Error(err, "Could not reconcile; will try again", "object", key)
 	q.AddRateLimited(key)
+}
+
+// Retried hides the type of an error from a host. A Queue gives up on a refusal, which only Sluice's own store makes for good.
+func Retried(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(err.Error())
 }
 
 // OnChange calls handle for each object of type T that exists, and then for each change to one.

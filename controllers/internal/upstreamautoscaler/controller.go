@@ -30,14 +30,14 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 			}
 		}
 		if env.Settings.AutoscalerMode() == v1alpha1.AutoscalerExternal {
-			return apply(ctx, h, env.Settings.ForHost(h.Version).ClusterAutoscaler)
+			return reconcile.Retried(apply(ctx, h, env.Settings.ForHost(h.Version).ClusterAutoscaler))
 		}
 		for _, object := range present.List() {
 			klog.FromContext(ctx).Info("Removing the upstream autoscaler: clusterAutoscaler.mode is not External", "deployment", key.Name)
 			options := metav1.NewPreconditionDeleteOptions(string(object.(metav1.Object).GetUID()))
 			err = h.Client.AppsV1().Deployments(key.Namespace).Delete(ctx, key.Name, *options)
 		}
-		return err
+		return reconcile.Retried(err)
 	}
 }
 
