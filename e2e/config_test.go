@@ -36,7 +36,7 @@ func runConfigCommand(t *testing.T, args ...string) (stdout, stderr string, err 
 func TestConfigPrint(t *testing.T) {
 	t.Parallel()
 	file := flagForConfig(t, "\ufeff# From the old cluster.\r\napiVersion: config.kueue.x-k8s.io/v1beta1\r\nkind: Configuration\r\n"+
-		"waitForPodsReady: {enable: true}\r\nwebhook: {port: 9443}\r\nfeatureGates: {PartialAdmission: false, VisibilityOnDemand: false}\r\n")
+		"waitForPodsReady: {enable: true}\r\nintegrations: {frameworks: [batch/job]}\r\nwebhook: {port: 9443}\r\nfeatureGates: {PartialAdmission: false, VisibilityOnDemand: false}\r\n")
 	printed, log, err := runConfigCommand(t, "print", file, "--feature-gates=VisibilityOnDemand=true")
 	require.NoError(t, err, log)
 	require.YAMLEq(t, `
@@ -44,7 +44,8 @@ apiVersion: sluice.dev/v1alpha1
 kind: Configuration
 featureGates: {PartialAdmission: false, VisibilityOnDemand: true}
 metrics: {enableClusterQueueResources: false, localQueueMetrics: {enable: true}}
-integrations: {frameworks: [batch/job, pod, deployment]}
+integrations: {frameworks: [batch/job]}
+multiKueue: {dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-all-at-once, gcInterval: 1m0s, origin: multikueue, workerLostTimeout: 15m0s}
 manageJobsWithoutQueueName: false
 waitForPodsReady:
   timeout: 5m0s

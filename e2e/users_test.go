@@ -189,7 +189,7 @@ func TestUsersComeAndGo(t *testing.T) {
 		"no such file":                       "add late --admin --file nowhere/file",
 		"--tls-san else.example.com":         "add late --admin --address https://else.example.com",
 		"is not a URL":                       "add late --admin --address https://box.example.com:103510",
-		"[admin namespace] is required":      "add late",
+		"namespace agent-of] is required":    "add late",
 		"an administrator has them all":      "add late --admin -n default",
 		`"Team": a lowercase`:                "add late -n Team",
 		"must be up to 64":                   "add system:sluice --admin",

@@ -72,3 +72,7 @@ items:
     maxSize: 4
     nodeSelector: {pool: gpu}
     template: {instanceType: g5.xlarge}
+- apiVersion: kueue.x-k8s.io/v1beta2
+  kind: ProvisioningRequestConfig
+  metadata: {name: atomic}
+  spec: {provisioningClassName: best-effort-atomic-scale-up.autoscaling.x-k8s.io, managedResources: [example.com/gpu]}

@@ -4,7 +4,7 @@ metadata: {name: bare, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   headGroupSpec: {rayStartParams: {}, template: {spec: {containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
   workerGroupSpecs:
-  - {groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+  - {rayStartParams: {}, groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -12,8 +12,8 @@ metadata: {name: two-groups, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
   workerGroupSpecs:
-  - {groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-  - {groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+  - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+  - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -31,7 +31,7 @@ spec:
   rayClusterSpec:
     headGroupSpec: {rayStartParams: {}, template: {spec: {containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
-    - {groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+    - {rayStartParams: {}, groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayJob
@@ -43,8 +43,8 @@ spec:
   rayClusterSpec:
     headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
-    - {groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    - {groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayJob
@@ -67,7 +67,7 @@ spec:
   rayClusterSpec:
     headGroupSpec: {rayStartParams: {}, template: {spec: {containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
-    - {groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+    - {rayStartParams: {}, groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayService
@@ -76,7 +76,7 @@ spec:
   rayClusterConfig:
     headGroupSpec: {rayStartParams: {}, template: {spec: {containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
-    - {groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+    - {rayStartParams: {}, groupName: workers, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayService
@@ -85,8 +85,8 @@ spec:
   rayClusterConfig:
     headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
-    - {groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    - {groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
+    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayService
