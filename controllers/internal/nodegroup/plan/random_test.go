@@ -90,7 +90,7 @@ func (h *history) change(name string) {
 	case 4:
 		h.add(1, name, requests, protected, pick(r, bare, annotated(safeToEvictAnnotation, "false"), ownedBy("RayCluster", ""), h.with("volumes: [{name: a, emptyDir: {}}]")))
 	case 5:
-		h.add(count, name, "1", protected, h.admit(name, count, 1), annotated(safeToEvictAnnotation, "true"))
+		h.add(count, name, "1", protected, h.admit(name, count), annotated(safeToEvictAnnotation, "true"))
 	case 6:
 		h.ask(int32(count), name, requests)
 	case 7, 8, 9, 10:

@@ -23,12 +23,12 @@ func (w *world) budget(namespace string, allowed int) *policyv1.PodDisruptionBud
 	return w.Budgets[len(w.Budgets)-1]
 }
 
-// admit adds a Workload that is admitted, and returns what makes a Pod one of its.
-func (w *world) admit(name string, pods, cpus int) podEdit {
+// admit adds an admitted Workload whose pods take 1 CPU, and returns what makes a Pod one of its.
+func (w *world) admit(name string, pods int) podEdit {
 	w.Workloads = append(w.Workloads, parse[kueue.Workload](w, fmt.Sprintf(`
 metadata: {namespace: team, name: %[1]s, ownerReferences: [{kind: Job, uid: %[1]s, controller: true}]}
-spec: {podSets: [{name: main, count: %d, template: {spec: {containers: [{resources: {requests: {cpu: %d}}}]}}}]}
-status: {admission: {podSetAssignments: [{name: main, flavors: {cpu: flavor}}]}, conditions: [{type: Admitted, status: "True"}]}`, name, pods, cpus)))
+spec: {podSets: [{name: main, count: %d, template: {spec: {containers: [{resources: {requests: {cpu: 1}}}]}}}]}
+status: {admission: {podSetAssignments: [{name: main, flavors: {cpu: flavor}}]}, conditions: [{type: Admitted, status: "True"}]}`, name, pods)))
 	return ownedBy("Job", w.Workloads[len(w.Workloads)-1].OwnerReferences[0].UID)
 }
 
@@ -92,10 +92,10 @@ func TestWhatElseKeepsANode(t *testing.T) {
 		"Its pods do not fit on other nodes":             func(w *world) { delete(w.nodes, "big") },
 		"No Machine of the target is known to be its":    func(w *world) { w.nodes["a-0"].Spec.ProviderID = "" },
 		"The Pod team/job-0 runs for the Workload job": func(w *world) {
-			w.add(1, "job", "1", w.admit("job", 1, 1), annotated(safeToEvictAnnotation, "true"), on("a-0"))
+			w.add(1, "job", "1", w.admit("job", 1), annotated(safeToEvictAnnotation, "true"), on("a-0"))
 		},
 		"It is booked for the Workload team/job": func(w *world) {
-			w.admit("job", 1, 1)
+			w.admit("job", 1)
 			w.Flavors = append(w.Flavors, parse[kueue.ResourceFlavor](t, "{metadata: {name: flavor}, spec: {nodeLabels: {pool: a}}}"))
 		},
 		"It is booked for the ProvisioningRequest team/job": func(w *world) { w.ask(1, "job", "1", w.with("nodeSelector: {pool: a}")) },
@@ -187,7 +187,7 @@ func TestFailedDrainPausesAllGroups(t *testing.T) {
 
 func TestDrainIsCalledOff(t *testing.T) {
 	for want, change := range map[string]func(*world){
-		"the Pod team/job-0 runs for the Workload job": func(w *world) { w.add(1, "job", "1", w.admit("job", 1, 1), on("a-0")) },
+		"the Pod team/job-0 runs for the Workload job": func(w *world) { w.add(1, "job", "1", w.admit("job", 1), on("a-0")) },
 		"its pods no longer fit on other nodes":        func(w *world) { delete(w.nodes, "big") },
 		"the group would be below its minimum":         func(w *world) { w.pools[0].Spec.MinSize = 1 },
 		"the group is growing":                         func(w *world) { w.add(1, "new", "4", w.with("nodeSelector: {pool: a}")) },
