@@ -25,7 +25,7 @@ run: bin/sluice
 
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
 test: bin/kubectl $(CONTROL_PLANE)
-	go test -count 1 -timeout 30m ./...
+	go test -count 1 -timeout 45m ./...
 
 test-attached: bin/kubectl $(CONTROL_PLANE)
 	go test -count 1 -timeout 20m ./e2e/attached

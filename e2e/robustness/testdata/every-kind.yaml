@@ -76,3 +76,7 @@ items:
   kind: ProvisioningRequestConfig
   metadata: {name: atomic}
   spec: {provisioningClassName: best-effort-atomic-scale-up.autoscaling.x-k8s.io, managedResources: [example.com/gpu]}
+- apiVersion: sluice.dev/v1alpha1
+  kind: Placement
+  metadata: {name: gone, namespace: team, finalizers: [example.com/keep]}
+  spec: {workloadUID: gone, policy: policy, type: Divided, replicas: 2, lastShareID: 1, shares: [{id: 1, cluster: edge, replicas: 2}]}
