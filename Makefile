@@ -90,7 +90,7 @@ bench: lab bin/kubectl
 	go run ./e2e/probe jobs -n 1000
 	go run ./e2e/probe quotas
 	go test -run '^$$' -bench Plan ./controllers/internal/nodegroup/plan
-	go test -count 1 -v ./e2e/attached -run ScaleUpLatency -scale-ups 10
+	go test -count 1 -v ./e2e/attached -run 'ScaleUpLatency|IdleMemory' -scale-ups 10 -idle-starts 3
 	go test ./e2e -run '^$$' -bench DispatchBesideASilentMember -benchtime 6x
 	go test ./controllers/internal/placement -run '^$$' -bench Place
 

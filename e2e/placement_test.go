@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func placed(name, policy string, count int, cpu string) string {
 func (f *fleet) restartWith(flags ...string) {
 	f.Kill()
 	own := f.flags
-	f.flags = append(flags, own...)
+	f.flags = slices.Concat(flags, own)
 	f.restart()
 	f.flags = own
 }

@@ -355,7 +355,7 @@ func giveUpOnNodes(c cloud) {
 	w := c.awaitJobWorkload(job, func(w *kueue.Workload) bool {
 		return len(w.Status.AdmissionChecks) == 1 && strings.HasPrefix(w.Status.AdmissionChecks[0].Message, "No autoscaler has answered")
 	})
-	assert.Empty(c.t, c.Field("provreq/"+w.Name+"-nodes-1", "{.status}"))
+	assert.Empty(c.t, c.Field("provisioningrequests/"+w.Name+"-nodes-1", "{.status}"))
 	assert.Empty(c.t, c.sizes("never"))
 
 	c.attach(autoscalerFlag(c.t, hasty+", maxNodeProvisionTime: 2s"))

@@ -199,9 +199,9 @@ func ownCluster(t *testing.T, sluiceFlags ...string) *cluster {
 }
 
 // bareCluster is a control plane of the test's own, without Sluice.
-func bareCluster(t *testing.T, apiserverFlags ...string) *cluster {
+func bareCluster(t *testing.T) *cluster {
 	h := ownHost(t)
-	require.NoError(t, h.start(t.Context(), apiserverFlags...))
+	require.NoError(t, h.start(t.Context()))
 	require.NoError(t, h.plane.StartControllers(t.Context()))
 	return connect(t, h, h.plane.Kubeconfig)
 }

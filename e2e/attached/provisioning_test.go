@@ -54,7 +54,7 @@ func (c *cluster) answerRequest(request *provisioning.Request, message string, c
 func (c *cluster) awaitNoRequests() {
 	c.t.Helper()
 	c.eventually(func(collect *assert.CollectT) {
-		assert.Empty(collect, c.Kubectl("get", "provreq,podtemplates", "-o", "name"))
+		assert.Empty(collect, c.Kubectl("get", "provisioningrequests,podtemplates", "-o", "name"))
 	})
 }
 
@@ -76,7 +76,7 @@ func TestProvisioningCheckAsksAnyAutoscaler(t *testing.T) {
 	}, first.Spec)
 	assert.Empty(t, first.OwnerReferences, "the host would collect it after a loss of Sluice's data")
 	c.Await("podtemplate/ppt-"+first.Name+"-main", "{.metadata.ownerReferences[0].uid} {.template.spec.nodeSelector}", string(first.UID)+` {"kubernetes.io/os":"linux"}`)
-	assert.Contains(t, c.Refused("", "patch", "provreq", first.Name, "--type=merge", "-p", `{"spec":{"parameters":null}}`), "cannot be changed")
+	assert.Contains(t, c.Refused("", "patch", "provisioningrequests", first.Name, "--type=merge", "-p", `{"spec":{"parameters":null}}`), "cannot be changed")
 
 	c.answerRequest(first, "out of stock", provisioning.Failed)
 	second := c.awaitRequest(w, 2)
@@ -133,7 +133,10 @@ func TestExternalAutoscalerFollowsTheConfiguration(t *testing.T) {
 	assert.Contains(t, c.Field(deployment, container+".args[*]}"), "--expander=least-waste")
 	assert.Contains(t, c.Field(deployment, container+".args[*]}"), "--skip-nodes-with-system-pods=false")
 	c.awaitRunning("app.kubernetes.io/component=cluster-autoscaler", 1)
-	assert.Equal(t, "yes\n", c.Kubectl("auth", "can-i", "list", "provreq", "-A", "--as=system:serviceaccount:sluice-system:sluice-cluster-autoscaler"))
+	c.eventually(func(collect *assert.CollectT) {
+		_, stderr, err := c.Try("", "get", "provisioningrequests", "-A", "--as=system:serviceaccount:sluice-system:sluice-cluster-autoscaler")
+		assert.NoError(collect, err, stderr)
+	})
 
 	c.Kubectl("set", "image", deployment, "cluster-autoscaler=other")
 	c.Await(deployment, container+".image}", image)

@@ -22,7 +22,7 @@ const (
 	VerbUse = "use"
 )
 
-// VerbActAsAgent, on a MemberCluster, gives its holder those Deliveries of that cluster that their role allows.
+// VerbActAsAgent on a MemberCluster gives its holder those Deliveries of that cluster that their role allows.
 const VerbActAsAgent = "act-as-agent"
 
 func rule(verbs []string, group string, resources ...string) rbacv1.PolicyRule {

@@ -66,7 +66,7 @@ func (o *options) run(command *cobra.Command, member *connect.Server, _ []string
 	server := estimator.NewServer(plugins)
 	if err := server.Follow(ctx, member.Kube); err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // It was told to stop.
+			return nil // It was told to stop.
 		}
 		return err
 	}
