@@ -146,11 +146,11 @@ apiVersion: config.kueue.x-k8s.io/v1beta2
 kind: Configuration
 manageJobsWithoutQueueName: true
 managedJobsNamespaceSelector: {matchLabels: {queued: "yes"}}
-integrations: {frameworks: [batch/job, statefulset, ray.io/rayjob], labelKeysToCopy: [team]}
+integrations: {frameworks: [batch/job, typo, ray.io/rayjob], labelKeysToCopy: [team]}
 waitForPodsReady: {timeout: 10m}
 objectRetentionPolicies: {workloads: {afterDeactivatedByKueue: 0s}}`), 0o600))
 	c := ownCluster(t, "--config", file)
-	assert.Contains(t, c.sluice.Output(), "the host's statefulsets are not queued")
+	assert.Contains(t, c.sluice.Output(), "integrations.frameworks[typo]")
 	assert.NotContains(t, c.sluice.Output(), "rayjob")
 	c.jobQueue("main", 2, "")
 	c.Kubectl("create", "namespace", "other")
