@@ -33,24 +33,25 @@ func keepPlacement(now, before job, originals []jobs.Original) {
 func validateAdmitted(now, before job) (errs field.ErrorList) {
 	forbid := func(at path, why string) { errs = append(errs, field.Forbidden(field.NewPath(string(at)), why)) }
 	changes := func(at path) bool { return !equality.Semantic.DeepEqual(at.In(now.Object), at.In(before.Object)) }
+	// Templates are compared in their Go type, since an operator's own update adds empty fields.
+	sets, _ := now.PodSets()
+	earlier, _ := before.PodSets()
 	switch now.adapter.kind.Kind {
 	case "RayService":
-		for _, at := range []path{"spec.rayClusterConfig.headGroupSpec", "spec.rayClusterConfig.workerGroupSpecs", "spec.rayClusterConfig.rayVersion"} {
-			if changes(at) {
-				forbid(at, "an upgrade starts a second cluster, which has no quota; deactivate the Workload first")
-			}
+		samePods := func(a, b kueue.PodSet) bool { return equality.Semantic.DeepEqual(a.Template, b.Template) }
+		if changes("spec.rayClusterConfig.rayVersion") || !slices.EqualFunc(sets, earlier, samePods) {
+			forbid("spec.rayClusterConfig", "an upgrade starts a second cluster, which has no quota; deactivate the Workload first")
 		}
 	case "SparkApplication":
 		if changes("spec") && before.State().Outcome != nil {
 			forbid("spec", "an edit would run it again without quota; create a new one")
 		}
 	case "TrainJob":
-		if changes("spec.trainer") {
+		// Its definition refuses every other change.
+		if trainer := path("spec.trainer"); (trainer.In(now.Object) == nil) != (trainer.In(before.Object) == nil) {
 			forbid("spec.trainer", "cannot change while the TrainJob is admitted")
 		}
 	}
-	sets, _ := now.PodSets()
-	earlier, _ := before.PodSets()
 	samePlace := func(a, b kueue.PodSet) bool {
 		return equality.Semantic.DeepEqual(a.Template.Spec.NodeSelector, b.Template.Spec.NodeSelector)
 	}

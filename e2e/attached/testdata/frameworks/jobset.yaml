@@ -15,7 +15,7 @@ spec:
     template: {spec: {template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}}
   - name: workers
     replicas: 3
-    template: {spec: {parallelism: 2, completions: 4, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}}
+    template: {spec: {parallelism: 2, completions: 4, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}}
 ---
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet

@@ -11,7 +11,7 @@ metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   pytorchReplicaSpecs:
     Master: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: pytorch, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    Worker: {replicas: 3, template: {spec: {containers: [{name: pytorch, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: pytorch, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
@@ -34,7 +34,7 @@ metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   tfReplicaSpecs:
     Evaluator: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: tensorflow, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    Worker: {replicas: 3, template: {spec: {containers: [{name: tensorflow, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: tensorflow, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
     PS: {replicas: 3, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: tensorflow, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     Master: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: tensorflow, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     Chief: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: tensorflow, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
@@ -60,7 +60,7 @@ metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   xgbReplicaSpecs:
     Master: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: xgboost, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    Worker: {replicas: 3, template: {spec: {containers: [{name: xgboost, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: xgboost, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: kubeflow.org/v1
 kind: XGBoostJob
@@ -83,7 +83,7 @@ metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   paddleReplicaSpecs:
     Master: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: paddle, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    Worker: {replicas: 3, template: {spec: {containers: [{name: paddle, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: paddle, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: kubeflow.org/v1
 kind: PaddleJob
@@ -105,7 +105,7 @@ kind: JAXJob
 metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   jaxReplicaSpecs:
-    Worker: {replicas: 3, template: {spec: {containers: [{name: jax, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: jax, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: kubeflow.org/v1
 kind: JAXJob
@@ -128,7 +128,7 @@ metadata: {name: all-roles, labels: {kueue.x-k8s.io/queue-name: main}}
 spec:
   mpiReplicaSpecs:
     Launcher: {replicas: 1, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: mpi, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    Worker: {replicas: 3, template: {spec: {containers: [{name: mpi, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    Worker: {replicas: 3, template: {spec: {containers: [{name: mpi, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob

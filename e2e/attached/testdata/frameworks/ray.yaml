@@ -13,7 +13,7 @@ spec:
   headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
   workerGroupSpecs:
   - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-  - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+  - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -44,7 +44,7 @@ spec:
     headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
     - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayJob
@@ -86,7 +86,7 @@ spec:
     headGroupSpec: {rayStartParams: {}, template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: head, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
     workerGroupSpecs:
     - {rayStartParams: {}, groupName: cpu, replicas: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}
-    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: 1}}}]}}}
+    - {rayStartParams: {}, groupName: gpu, replicas: 2, numOfHosts: 2, template: {spec: {containers: [{name: main, image: busybox, resources: {limits: {cpu: 30m, example.com/gpu: "1"}}}]}}}
 ---
 apiVersion: ray.io/v1
 kind: RayService

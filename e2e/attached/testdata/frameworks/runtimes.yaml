@@ -20,7 +20,7 @@ spec:
       - name: dataset-initializer
         template: {metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: dataset-initializer}}, spec: {template: {spec: {containers: [{name: dataset-initializer, image: busybox, resources: {requests: {cpu: 20m, memory: 10Mi}}}]}}}}
       - name: node
-        template: {metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}, spec: {template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, tolerations: [{key: mine, operator: Exists}], containers: [{name: node, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}}
+        template: {metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}, spec: {template: {metadata: {labels: {team: a}, annotations: {note: kept}}, spec: {nodeSelector: {kubernetes.io/hostname: node}, containers: [{name: node, image: busybox, resources: {requests: {cpu: 10m, memory: 10Mi}}}]}}}}
 ---
 apiVersion: trainer.kubeflow.org/v1alpha1
 kind: ClusterTrainingRuntime

@@ -7,7 +7,8 @@ spec:
   sparkVersion: 4.0.0
   mainApplicationFile: local:///a.jar
   driver: {coreRequest: 10m}
-  executor: {}
+  # Without a number here, Kueue cannot evict it.
+  executor: {instances: 1}
 ---
 apiVersion: sparkoperator.k8s.io/v1beta2
 kind: SparkApplication
