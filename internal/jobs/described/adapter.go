@@ -97,7 +97,10 @@ func (a adapter) Validate(o, old jobs.Object) (errs field.ErrorList) {
 	if old != nil && jobs.RecordOn(old) != nil {
 		errs = append(errs, validateAdmitted(a.jobOf(o), a.jobOf(old))...)
 	}
-	if _, err := a.jobOf(o).PodSets(); old == nil && err != nil && !errors.Is(err, errNoLookup) {
+	if old != nil {
+		return errs
+	}
+	if _, err := a.jobOf(o).PodSets(); err != nil && !errors.Is(err, errNoLookup) {
 		errs = append(errs, field.Invalid(field.NewPath("spec"), field.OmitValueType{}, "cannot be queued: "+err.Error()))
 	}
 	return errs
