@@ -177,6 +177,7 @@ func TestAutoscaling(t *testing.T) {
 	// These restart Sluice.
 	c.run(t, "crash", crashDuringAScaleUp)
 	c.run(t, "drain", crashDuringADrain)
+	c.run(t, "together", useEveryFeatureTogether)
 	c.run(t, "never", giveUpOnNodes)
 }
 
