@@ -23,7 +23,7 @@ import (
 	"sluice.dev/sluice/internal/workload"
 )
 
-// recording is one line of the probe's files. See docs/development.md.
+// recording is one line of the probe's files. See docs/testing.md.
 type recording struct {
 	Name    string
 	Objects []json.RawMessage
