@@ -156,11 +156,18 @@ type Config struct {
 
 // Run runs the controllers until ctx ends.
 func (c Config) Run(ctx context.Context) error {
-	env := reconcile.Env{Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Host: c.Host}
-	env.Autoscaling = c.Autoscaling
-	env.Placement, env.Plugins = c.Placement, c.Plugins
-	env.Members, env.KubeconfigDir, env.Jobs = new(multikueue.Connections), c.KubeconfigDir, c.Jobs
-	var running sync.WaitGroup
+	c.start(ctx).Wait()
+	<-ctx.Done()
+	return nil
+}
+
+// start returns once all controllers listen.
+func (c Config) start(ctx context.Context) *sync.WaitGroup {
+	env := reconcile.Env{
+		Settings: c.Settings, Client: c.Client, Cache: c.Cache, Events: c.Events, Queues: c.Queues, Quotas: c.Quotas, Autoscaling: c.Autoscaling,
+		Members: new(multikueue.Connections), Placement: c.Placement, Plugins: c.Plugins, KubeconfigDir: c.KubeconfigDir, Host: c.Host, Jobs: c.Jobs,
+	}
+	running := new(sync.WaitGroup)
 	for _, controller := range table() {
 		log := klog.FromContext(ctx).WithValues("controller", controller.name)
 		if !slices.Contains(c.Names, controller.name) {
@@ -175,7 +182,5 @@ func (c Config) Run(ctx context.Context) error {
 		work := controller.start(env, queue)
 		running.Go(func() { queue.Run(klog.NewContext(ctx, log), work) })
 	}
-	running.Wait()
-	<-ctx.Done()
-	return nil
+	return running
 }

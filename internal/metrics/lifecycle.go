@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
@@ -20,10 +19,10 @@ type step struct {
 	cluster, local *account
 }
 
-// count runs for every write of a Workload, so it allocates little and mostly nothing.
+// count runs for every write of a Workload, so it allocates only for a new series.
 func (t *tally) count(old, w *kueue.Workload, now time.Time) {
 	if old == nil {
-		old = new(kueue.Workload)
+		old = &t.blank
 	}
 	s := step{old: old, new: w, now: now, local: t.localQueues[localQueueOf(w)]}
 	if w.Spec.PriorityClassRef != nil {
@@ -55,7 +54,7 @@ func (t *tally) count(old, w *kueue.Workload, now time.Time) {
 	}
 	if s.became(kueue.WorkloadPodsReady) {
 		s.observe(readyWait, workload.Waited(s.new, s.now))
-		if admitted := holding(w, kueue.WorkloadAdmitted); admitted != nil {
+		if admitted := workload.ConditionIf(w, kueue.WorkloadAdmitted, metav1.ConditionTrue); admitted != nil {
 			s.observe(startWait, now.Sub(admitted.LastTransitionTime.Time))
 		}
 	}
@@ -90,7 +89,7 @@ func (s step) admitted() {
 	s.local.observe(localAdmissionWait, waited, s.class)
 	if len(s.new.Status.AdmissionChecks) > 0 {
 		var checking time.Duration
-		if reserved := holding(s.old, kueue.WorkloadQuotaReserved); reserved != nil {
+		if reserved := workload.ConditionIf(s.old, kueue.WorkloadQuotaReserved, metav1.ConditionTrue); reserved != nil {
 			checking = s.now.Sub(reserved.LastTransitionTime.Time)
 		}
 		s.observe(checksWait, checking)
@@ -103,13 +102,13 @@ func (s step) evicted(eviction kueue.WorkloadSchedulingStatsEviction, first bool
 	if first {
 		s.cluster.count(evictedOnce, reason, cause, s.class)
 	}
-	if ready := holding(s.old, kueue.WorkloadPodsReady); ready != nil {
+	if ready := workload.ConditionIf(s.old, kueue.WorkloadPodsReady, metav1.ConditionTrue); ready != nil {
 		s.cluster.observe(runBeforeEviction, s.now.Sub(ready.LastTransitionTime.Time), reason, cause)
 	}
 }
 
 func (t *tally) preempted(victim *kueue.Workload) {
-	condition := holding(victim, kueue.WorkloadPreempted)
+	condition := workload.ConditionIf(victim, kueue.WorkloadPreempted, metav1.ConditionTrue)
 	if condition == nil {
 		return
 	}
@@ -117,14 +116,6 @@ func (t *tally) preempted(victim *kueue.Workload) {
 	if q := t.clusterQueues[name]; q != nil {
 		q.preemptor.count(preemptedTotal, condition.Reason)
 	}
-}
-
-// holding returns a condition if it is true, or else nil.
-func holding(w *kueue.Workload, conditionType string) *metav1.Condition {
-	if c := meta.FindStatusCondition(w.Status.Conditions, conditionType); c != nil && c.Status == metav1.ConditionTrue {
-		return c
-	}
-	return nil
 }
 
 func evictions(w *kueue.Workload) []kueue.WorkloadSchedulingStatsEviction {

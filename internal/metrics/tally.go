@@ -17,6 +17,8 @@ import (
 // tally keeps an account for each queue and cohort that exists.
 type tally struct {
 	selection selection
+	// blank is what a Workload was before its creation.
+	blank kueue.Workload
 
 	lock sync.Mutex
 	// counting is false for the first batch, which is what was stored before the term began.
@@ -153,7 +155,9 @@ func (t *tally) mention(name kueue.CohortReference, n int) {
 }
 
 // ancestry returns a cohort and those above it, each once even in a cycle.
-func ancestry[Name ~string](name Name, parentOf func(Name) Name) (names []Name) {
+func ancestry[Name ~string](name Name, parentOf func(Name) Name) []Name {
+	// Where this is inlined, a tree of the usual depth needs no allocation.
+	names := make([]Name, 0, 8)
 	for ; name != "" && !slices.Contains(names, name); name = parentOf(name) {
 		names = append(names, name)
 	}

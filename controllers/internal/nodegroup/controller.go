@@ -65,13 +65,23 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 			switch change.Latest().(type) {
 			case *v1alpha1.NodeGroup:
 				c.planSoon()
-			case *kueue.Workload, *corev1.LimitRange, *nodev1.RuntimeClass:
+			case *kueue.Workload:
+				if holdsQuota(change.Old) || holdsQuota(change.New) {
+					c.planLater()
+				}
+			case *corev1.LimitRange, *nodev1.RuntimeClass:
 				c.planLater()
 			}
 		}
 	})
 	c.planSoon()
 	return c.reconcile
+}
+
+// holdsQuota is false of the Workloads that no plan is shown, and of nil.
+func holdsQuota(object client.Object) bool {
+	w, ok := object.(*kueue.Workload)
+	return ok && workload.HoldsQuota(w)
 }
 
 // planIn uses one key for all groups, since they compete for the same pods.

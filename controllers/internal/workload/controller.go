@@ -8,6 +8,7 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -31,12 +32,14 @@ type controller struct {
 	reconcile.Env
 	queue    *reconcile.Queue
 	presence *presence
+	// beat starts the heartbeats. Only a time limit has a use for them, and without one the server can sleep.
+	beat func()
 }
 
 // Start sets the controller up.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 	c := controller{Env: env, queue: queue, presence: new(presence)}
-	queue.Add(client.Key{Type: reflect.TypeFor[*heartbeat]()})
+	c.beat = sync.OnceFunc(func() { queue.Add(client.Key{Type: reflect.TypeFor[*heartbeat]()}) })
 	env.Cache.Listen(func(changes []client.Change) {
 		now := time.Now()
 		for _, change := range changes {
@@ -52,6 +55,9 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 
 // consider queues a Workload only if there is something to do for it, now or later. For most there never is.
 func (c controller) consider(w *kueue.Workload, now time.Time) {
+	if w.Spec.MaximumExecutionTimeSeconds != nil || c.Settings.WaitForPodsReady != nil {
+		c.beat()
+	}
 	if p := decide(c.factsOf(w, now, now)); p.verb != leave || !p.recheck.IsZero() {
 		c.queue.Add(client.KeyOf(w))
 	}

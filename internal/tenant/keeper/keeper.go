@@ -45,8 +45,8 @@ type Keeper struct {
 	log    klog.Logger
 	// resources is the reverse of config.Own.
 	resources map[reflect.Type]schema.GroupResource
-	// rewatch is raised when sources has changed.
-	rewatch host.Signal
+	// wake is raised when sources has changed, or ticking has become true.
+	wake host.Signal
 
 	lock    sync.Mutex
 	ledger  *ledger.Ledger
@@ -60,7 +60,9 @@ type Keeper struct {
 	// assumed has the Workloads whose admission the scheduler has decided and the cache has yet to show.
 	assumed sets.Set[types.UID]
 	// settled has the charges that are still to be deleted from the journal.
-	settled            []string
+	settled []string
+	// ticking is true while something waits for a time, and until the next tick.
+	ticking            bool
 	onChanged, onEased []func(ledger.Quota)
 }
 
@@ -70,7 +72,7 @@ var _ tenant.Enforcer = (*Keeper)(nil)
 // cache before the scheduler does, so that it is never behind.
 func (c Config) Start(ctx context.Context) (*Keeper, error) {
 	k := &Keeper{
-		config: c, log: klog.FromContext(ctx), resources: map[reflect.Type]schema.GroupResource{}, rewatch: host.NewSignal(),
+		config: c, log: klog.FromContext(ctx), resources: map[reflect.Type]schema.GroupResource{}, wake: host.NewSignal(),
 		ledger: ledger.New(), mapping: mapping.New(), quotas: map[ledger.Quota]client.Object{}, localQueues: map[string]int{},
 		sources: map[schema.GroupResource]*source{}, assumed: sets.New[types.UID](),
 	}
@@ -93,7 +95,7 @@ func (j joiner) RemoveMapping(quota, namespace string) {
 	j.ledger.Leave(ledger.Quota{Name: quota}, namespace)
 }
 
-// Run watches what the quotas count, and does what is due, until ctx ends. While there is no quota it sleeps.
+// Run watches what the quotas count, and does what is due, until ctx ends. While nothing waits for a time it sleeps.
 func (k *Keeper) Run(ctx context.Context) error {
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -109,7 +111,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 					background.Go(func() { k.watch(ctx, s) })
 				}
 			}
-			if len(k.sources) > 0 || len(k.settled) > 0 {
+			if k.ticking {
 				due = time.After(tick)
 			}
 		})
@@ -123,7 +125,8 @@ func (k *Keeper) Run(ctx context.Context) error {
 		k.deleteSettled(ctx)
 		select {
 		case <-due:
-		case <-k.rewatch:
+			k.locked(func() { k.ticking = k.waitsForTime() })
+		case <-k.wake:
 		case <-ctx.Done():
 			k.deleteSettled(context.WithoutCancel(ctx))
 			return nil
@@ -142,9 +145,15 @@ func (k *Keeper) locked(step func()) {
 			k.settled = append(k.settled, charge.ID)
 		}
 	}
+	if !k.ticking && k.waitsForTime() {
+		k.ticking = true
+		k.wake.Raise()
+	}
 	tell(k.onChanged, news.Changed)
 	tell(k.onEased, news.Eased)
 }
+
+func (k *Keeper) waitsForTime() bool { return len(k.settled) > 0 || k.ledger.WaitsForTime() }
 
 func tell(listeners []func(ledger.Quota), quotas []ledger.Quota) {
 	for _, listener := range listeners {

@@ -186,6 +186,24 @@ func TestAStuckPodStopsCosting(t *testing.T) {
 	})
 }
 
+func TestAQuotaAtRestHasNoTicks(t *testing.T) {
+	run(t, func(t *testing.T, f *fixture) {
+		ticks := func() (ticking bool) {
+			f.pass(time.Second)
+			f.locked(func() { ticking = f.ticking })
+			return ticking
+		}
+		f.limit("cpu: 2")
+		require.False(t, ticks())
+		creation := f.pod("a/p", "1")
+		require.NoError(t, f.review(creation))
+		require.True(t, ticks(), "the charge may have to lapse")
+		f.store(creation)
+		require.False(t, ticks())
+		require.Empty(t, f.journal.values)
+	})
+}
+
 func TestOneUnlistedKindStopsNoOther(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.host["secrets"].unlistable = true

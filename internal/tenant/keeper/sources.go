@@ -61,7 +61,7 @@ func (k *Keeper) adjustSources() {
 			k.followWorkload(w, !has)
 		}
 	}
-	k.rewatch.Raise()
+	k.wake.Raise()
 }
 
 func (k *Keeper) newSource(resource schema.GroupResource) *source {

@@ -85,6 +85,9 @@ func (l *Ledger) sharesOf(namespace string) []*share {
 	return nil
 }
 
+// WaitsForTime reports whether there is a charge that may lapse, or a Pod that may expire.
+func (l *Ledger) WaitsForTime() bool { return len(l.charges)+len(l.ending) > 0 }
+
 // News is what others have to hear of.
 type News struct {
 	// Changed are the quotas whose usage may have changed.
