@@ -73,7 +73,7 @@ func (s situation) correction() plan {
 	}
 	w := s.owned(s.w)
 	fits := sameCost(&spec, &w.Spec) && (w.Spec.QueueName == "" || w.Spec.QueueName == spec.QueueName) &&
-		ptr.Deref(w.Spec.Active, true) && ptr.Equal(spec.Priority, w.Spec.Priority) && len(w.Finalizers) == len(s.w.Finalizers)
+		workload.IsActive(w) && ptr.Equal(spec.Priority, w.Spec.Priority) && len(w.Finalizers) == len(s.w.Finalizers)
 	switch {
 	case s.isInRun():
 		w = workload.Edit(s.w)

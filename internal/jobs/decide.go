@@ -250,9 +250,7 @@ func withoutFinalizer(w *kueue.Workload) plan {
 	if !slices.Contains(w.Finalizers, kueue.ResourceInUseFinalizerName) {
 		return plan{}
 	}
-	edited := workload.Edit(w)
-	edited.Finalizers = slices.DeleteFunc(slices.Clone(w.Finalizers), func(name string) bool { return name == kueue.ResourceInUseFinalizerName })
-	return plan{verb: writeWorkload, workload: edited}
+	return plan{verb: writeWorkload, workload: workload.WithoutFinalizer(w, kueue.ResourceInUseFinalizerName)}
 }
 
 func finished(w *kueue.Workload, now time.Time, reason, message string) plan {

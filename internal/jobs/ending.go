@@ -2,11 +2,9 @@ package jobs
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/events"
@@ -65,9 +63,8 @@ func (s situation) done() plan {
 
 // expire deletes a job that Sluice deactivated, once its retention is over. The Workload goes with it.
 func expire(s situation) (plan, bool) {
-	policies, evicted := s.settings.ObjectRetentionPolicies, workload.ConditionIf(s.w, kueue.WorkloadEvicted, metav1.ConditionTrue)
-	if policies == nil || policies.Workloads == nil || policies.Workloads.AfterDeactivatedByKueue == nil ||
-		ptr.Deref(s.w.Spec.Active, true) || evicted == nil || !strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) {
+	policies, evicted := s.settings.ObjectRetentionPolicies, workload.DeactivatedBySluice(s.w)
+	if policies == nil || policies.Workloads == nil || policies.Workloads.AfterDeactivatedByKueue == nil || workload.IsActive(s.w) || evicted == nil {
 		return plan{}, false
 	}
 	if left := evicted.LastTransitionTime.Add(policies.Workloads.AfterDeactivatedByKueue.Duration).Sub(s.now); left > 0 {

@@ -24,7 +24,7 @@ const (
 // What holds a Pod, under Kueue's names. A Workload's finalizer is kueue.ResourceInUseFinalizerName.
 const (
 	// ManagedLabel is "true" on a Pod that is queued itself.
-	ManagedLabel   = "kueue.x-k8s.io/managed"
+	ManagedLabel   = workload.ManagedLabel
 	PodFinalizer   = "kueue.x-k8s.io/managed"
 	SchedulingGate = "kueue.x-k8s.io/admission"
 	// ParentAnnotation names the framework that hands its queue on to the Pod. Such a Pod gets no finalizer.
@@ -33,7 +33,7 @@ const (
 
 // Kueue's labels on the pods of a job that has started.
 const (
-	PodSetLabel       = "kueue.x-k8s.io/podset"
+	PodSetLabel       = workload.PodSetLabel
 	localQueueLabel   = "kueue.x-k8s.io/local-queue-name"
 	clusterQueueLabel = "kueue.x-k8s.io/cluster-queue-name"
 )

@@ -49,14 +49,7 @@ func PlacementsOf(w *kueue.Workload, flavor func(name string) *kueue.ResourceFla
 			maps.Copy(flavors.NodeSelector, f.Spec.NodeLabels)
 			flavors.Tolerations = append(flavors.Tolerations, f.Spec.Tolerations...)
 		}
-		p.updates = append(p.updates, flavors)
-		for _, check := range w.Status.AdmissionChecks {
-			for _, update := range check.PodSetUpdates {
-				if update.Name == assignment.Name {
-					p.updates = append(p.updates, update)
-				}
-			}
-		}
+		p.updates = append([]kueue.PodSetUpdate{flavors}, workload.UpdatesFor(w, assignment.Name)...)
 		placements[assignment.Name] = p
 	}
 	return placements, nil

@@ -10,7 +10,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
-// maxMessageLength is that of a condition's message.
+// maxMessageLength is that of the message of a condition or a check.
 const maxMessageLength = 32768
 
 // Eviction is why a Workload must stop.
@@ -77,7 +77,15 @@ func EvictedBy(w *kueue.Workload, reason string) *metav1.Condition {
 	return nil
 }
 
-// Truncate cuts a message to what a condition may have.
+// DeactivatedBySluice returns the Evicted condition if it records a deactivation that Sluice decided, or else nil.
+func DeactivatedBySluice(w *kueue.Workload) *metav1.Condition {
+	if c := ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue); c != nil && strings.HasPrefix(c.Reason, DeactivatedDueTo) {
+		return c
+	}
+	return nil
+}
+
+// Truncate cuts a message to what a condition or a check may have.
 func Truncate(message string) string {
 	const ellipsis = " ..."
 	if len(message) <= maxMessageLength {

@@ -50,6 +50,9 @@ func ConditionIf(w *kueue.Workload, condition string, status metav1.ConditionSta
 	return nil
 }
 
+// IsActive is false of a Workload that has been deactivated.
+func IsActive(w *kueue.Workload) bool { return ptr.Deref(w.Spec.Active, true) }
+
 // HoldsQuota reports whether the Workload is charged. The admission decides that, not a condition.
 func HoldsQuota(w *kueue.Workload) bool {
 	return w.Status.Admission != nil && !Is(w, kueue.WorkloadFinished)
@@ -60,6 +63,13 @@ func Edit(w *kueue.Workload) *kueue.Workload {
 	edited := *w
 	edited.Status.Conditions = slices.Clone(w.Status.Conditions)
 	return &edited
+}
+
+// WithoutFinalizer is Edit, less a finalizer.
+func WithoutFinalizer(w *kueue.Workload, finalizer string) *kueue.Workload {
+	w = Edit(w)
+	w.Finalizers = slices.DeleteFunc(slices.Clone(w.Finalizers), func(name string) bool { return name == finalizer })
+	return w
 }
 
 // SetCondition sets a condition as observed now.

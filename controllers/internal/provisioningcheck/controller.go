@@ -204,7 +204,7 @@ func (c *controller) writeStates(ctx context.Context, w *kueue.Workload, states 
 
 // reportFailure leaves the host's words where the user looks for why the Workload waits.
 func (c *controller) reportFailure(ctx context.Context, f facts, check kueue.AdmissionCheckReference, failure error) error {
-	states, message := slices.Clone(f.w.Status.AdmissionChecks), shortened(failure.Error())
+	states, message := slices.Clone(f.w.Status.AdmissionChecks), workload.Truncate(failure.Error())
 	c.Events.Record(f.w, events.Event{Warning: true, Source: eventSource, Reason: "FailedCreate", Message: message})
 	state := &states[slices.IndexFunc(states, func(s kueue.AdmissionCheckState) bool { return s.Name == check })]
 	// Each write brings the key back at once, and some errors never have the same text twice.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -124,7 +123,7 @@ func (f facts) afterAdmission(state kueue.AdmissionCheckState, config *kueue.Pro
 		case checkOf(r) != state.Name || state.State != kueue.CheckStateReady || !consumes(state, r):
 		case r.Is(provisioning.Failed) && config != nil:
 			return failed(state, config, "Retrying after failure: ", r.Message(provisioning.Failed))
-		case r.Is(provisioning.CapacityRevoked) && ptr.Deref(f.w.Spec.Active, true):
+		case r.Is(provisioning.CapacityRevoked) && workload.IsActive(f.w):
 			return moved(state, kueue.CheckStateRejected, r.Message(provisioning.CapacityRevoked))
 		}
 	}
@@ -137,14 +136,8 @@ func consumes(state kueue.AdmissionCheckState, r *provisioning.Request) bool {
 }
 
 func moved(state kueue.AdmissionCheckState, to kueue.CheckState, message string) kueue.AdmissionCheckState {
-	state.State, state.Message, state.PodSetUpdates = to, shortened(message), nil
+	state.State, state.Message, state.PodSetUpdates = to, workload.Truncate(message), nil
 	return state
-}
-
-// shortened keeps an autoscaler's longest message, with words before it, within what a check's message may have.
-func shortened(message string) string {
-	const limit = 32768
-	return strings.ToValidUTF8(message[:min(len(message), limit)], "")
 }
 
 func failed(state kueue.AdmissionCheckState, config *kueue.ProvisioningRequestConfig, retrying, why string) kueue.AdmissionCheckState {

@@ -1,19 +1,14 @@
 package workload
 
 import (
-	"strings"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/workload"
 )
 
 const deactivatedMessage = "The workload is deactivated"
-
-func isActive(w *kueue.Workload) bool { return ptr.Deref(w.Spec.Active, true) }
 
 // target has the Workload deactivated. Spec and status cannot change in one write, so the cause is stored first.
 func (f facts) target(cause, message string) plan {
@@ -22,18 +17,10 @@ func (f facts) target(cause, message string) plan {
 	return newStatus(w)
 }
 
-// evictedBySluice returns the Evicted condition if it records a deactivation that Sluice decided, or else nil.
-func evictedBySluice(w *kueue.Workload) *metav1.Condition {
-	if c := workload.ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue); c != nil && strings.HasPrefix(c.Reason, workload.DeactivatedDueTo) {
-		return c
-	}
-	return nil
-}
-
 // deactivate leads from a target to spec.active, from that to an eviction, and after the release to a waiting message.
 func deactivate(f facts) plan {
 	target := workload.ConditionIf(f.w, kueue.WorkloadDeactivationTarget, metav1.ConditionTrue)
-	if isActive(f.w) {
+	if workload.IsActive(f.w) {
 		if target == nil {
 			return plan{}
 		}
@@ -64,7 +51,7 @@ func deactivate(f facts) plan {
 // wasReactivated reports whether somebody has undone the deactivation by Sluice that is still recorded.
 // If the Workload is inactive again, that is their doing, and retention must not delete it.
 func wasReactivated(w *kueue.Workload) bool {
-	evicted, requeued := evictedBySluice(w), workload.ConditionIf(w, kueue.WorkloadRequeued, metav1.ConditionTrue)
+	evicted, requeued := workload.DeactivatedBySluice(w), workload.ConditionIf(w, kueue.WorkloadRequeued, metav1.ConditionTrue)
 	return evicted != nil && requeued != nil && requeued.Reason == kueue.WorkloadReactivated && requeued.ObservedGeneration > evicted.ObservedGeneration
 }
 
@@ -74,7 +61,7 @@ func (f facts) explainInactive(w *kueue.Workload) (changed bool) {
 		return false
 	}
 	message := deactivatedMessage
-	if evicted := evictedBySluice(w); evicted != nil {
+	if evicted := workload.DeactivatedBySluice(w); evicted != nil {
 		message = evicted.Message
 		// Kueue's libraries write this as they release. It makes a reactivation pass through requeue.
 		if changed = !meta.IsStatusConditionFalse(w.Status.Conditions, kueue.WorkloadRequeued); changed {

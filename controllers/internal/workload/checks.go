@@ -30,7 +30,7 @@ func delayForRetry(f facts) plan {
 			until = latest(until, check.LastTransitionTime.Add(seconds(*check.RequeueAfterSeconds)))
 		}
 	}
-	if !isActive(f.w) || !until.After(f.now) || !until.After(requeueAt(f.w)) {
+	if !workload.IsActive(f.w) || !until.After(f.now) || !until.After(requeueAt(f.w)) {
 		return plan{}
 	}
 	w := workload.Edit(f.w)

@@ -15,7 +15,7 @@ import (
 // limitExecution deactivates a Workload whose runs add up to its maximumExecutionTimeSeconds.
 func limitExecution(f facts) plan {
 	limit := f.w.Spec.MaximumExecutionTimeSeconds
-	if limit == nil || !isActive(f.w) || evictedBySluice(f.w) != nil {
+	if limit == nil || !workload.IsActive(f.w) || workload.DeactivatedBySluice(f.w) != nil {
 		return plan{}
 	}
 	admitted := workload.ConditionIf(f.w, kueue.WorkloadAdmitted, metav1.ConditionTrue)

@@ -14,7 +14,7 @@ import (
 // requeue lets a Workload that has released its quota back into line, once the cause of its eviction is past.
 // The scheduler keeps it out for as long as requeueAt is set or Requeued is false.
 func requeue(f facts) plan {
-	if f.w.Status.Admission != nil || !isActive(f.w) {
+	if f.w.Status.Admission != nil || !workload.IsActive(f.w) {
 		return plan{}
 	}
 	at := requeueAt(f.w)

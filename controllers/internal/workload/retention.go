@@ -26,10 +26,10 @@ func expireFinished(f facts) plan {
 // expireDeactivated spares a Workload that holds quota, as its work may still run. It also spares one with
 // an owner, which would take the deletion for a loss and start the work afresh.
 func expireDeactivated(f facts) plan {
-	if isActive(f.w) || f.w.Status.Admission != nil || len(f.w.OwnerReferences) > 0 {
+	if workload.IsActive(f.w) || f.w.Status.Admission != nil || len(f.w.OwnerReferences) > 0 {
 		return plan{}
 	}
-	return f.expire(evictedBySluice(f.w), f.retention().AfterDeactivatedByKueue, "Deleted deactivated workload due to elapsed retention")
+	return f.expire(workload.DeactivatedBySluice(f.w), f.retention().AfterDeactivatedByKueue, "Deleted deactivated workload due to elapsed retention")
 }
 
 func (f facts) expire(since *metav1.Condition, after *metav1.Duration, message string) plan {
@@ -53,7 +53,5 @@ func isAbandoned(w *kueue.Workload) bool {
 }
 
 func withoutFinalizer(w *kueue.Workload) plan {
-	edited := workload.Edit(w)
-	edited.Finalizers = slices.DeleteFunc(slices.Clone(w.Finalizers), func(name string) bool { return name == kueue.ResourceInUseFinalizerName })
-	return plan{verb: writeObject, object: edited}
+	return plan{verb: writeObject, object: workload.WithoutFinalizer(w, kueue.ResourceInUseFinalizerName)}
 }

@@ -156,7 +156,7 @@ func (s *scenario) change(words []string, object string) {
 }
 
 func (s *scenario) reserve(flavor kueue.ResourceFlavorReference) {
-	require.True(s, isActive(s.w) && requeueAt(s.w).IsZero() && !meta.IsStatusConditionFalse(s.w.Status.Conditions, kueue.WorkloadRequeued), "it is not in line")
+	require.True(s, workload.IsActive(s.w) && requeueAt(s.w).IsZero() && !meta.IsStatusConditionFalse(s.w.Status.Conditions, kueue.WorkloadRequeued), "it is not in line")
 	var assignment kueue.PodSetAssignment
 	s.parse("flavors: {cpu: "+string(flavor)+"}", &assignment)
 	s.w.Status.Admission = &kueue.Admission{ClusterQueue: "cq", PodSetAssignments: []kueue.PodSetAssignment{assignment}}
@@ -201,7 +201,7 @@ func (s *scenario) settle() {
 
 // describe has a line for each part of a Workload that the controller may write.
 func describe(w *kueue.Workload) map[string]string {
-	parts := map[string]string{"active": fmt.Sprint(isActive(w)), "deleted": fmt.Sprint(w.DeletionTimestamp != nil), "finalizers": fmt.Sprint(w.Finalizers)}
+	parts := map[string]string{"active": fmt.Sprint(workload.IsActive(w)), "deleted": fmt.Sprint(w.DeletionTimestamp != nil), "finalizers": fmt.Sprint(w.Finalizers)}
 	if w.Status.Admission != nil {
 		parts["admission"] = string(w.Status.Admission.ClusterQueue)
 	}

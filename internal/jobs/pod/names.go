@@ -1,11 +1,13 @@
 package pod
 
+import "sluice.dev/sluice/internal/workload"
+
 // Kueue's marks on a Pod, besides those in package jobs.
 const (
 	// ServingAnnotation is "true" on the Pods of a group that never finishes.
 	ServingAnnotation = "kueue.x-k8s.io/pod-group-serving"
 
-	groupLabel              = "kueue.x-k8s.io/pod-group-name"
+	groupLabel              = workload.GroupLabel
 	totalAnnotation         = "kueue.x-k8s.io/pod-group-total-count"
 	fastAdmissionAnnotation = "kueue.x-k8s.io/pod-group-fast-admission"
 	retriableAnnotation     = "kueue.x-k8s.io/retriable-in-group"

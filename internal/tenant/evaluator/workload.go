@@ -3,7 +3,6 @@ package evaluator
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/workload"
@@ -37,5 +36,5 @@ func workloadCost(w *kueue.Workload) Cost {
 
 // IsPending reports whether a Workload is one of the PendingWorkloads.
 func IsPending(w *kueue.Workload) bool {
-	return w.Status.Admission == nil && ptr.Deref(w.Spec.Active, true) && !workload.Is(w, kueue.WorkloadFinished)
+	return w.Status.Admission == nil && workload.IsActive(w) && !workload.Is(w, kueue.WorkloadFinished)
 }
