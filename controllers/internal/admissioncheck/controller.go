@@ -14,8 +14,8 @@ import (
 
 // Start sets the controller up.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
-	holdDeletion := reconcile.Listed[*kueue.AdmissionCheck, kueue.AdmissionCheckReference]{
-		Noun: "check", Source: "admissioncheck-controller", NamesIn: namesIn,
+	holdDeletion := reconcile.Listed[*kueue.AdmissionCheck, *kueue.ClusterQueue, kueue.AdmissionCheckReference]{
+		Until: "no ClusterQueue lists this check", Source: "admissioncheck-controller", NamesIn: namesIn,
 	}.HoldDeletion(env, queue)
 	return func(ctx context.Context, key client.Key) error {
 		// A check may have been stored without the finalizer. The API server adds it with any write.

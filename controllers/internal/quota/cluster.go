@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +18,11 @@ import (
 	"sluice.dev/sluice/internal/tenant/ledger"
 )
 
+const (
+	intervalPerNamespace = 1500 * time.Microsecond
+	longestInterval      = 1500 * time.Millisecond
+)
+
 // clusterController listens to the mapping, since a namespace has its place in the status even if it uses nothing.
 type clusterController struct {
 	controller[*quotav1.ClusterResourceQuota]
@@ -27,9 +33,18 @@ func StartCluster(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 	c := new(clusterController)
 	c.Env, c.queue, c.write = env, queue, c.writeStatus
 	c.source, c.recountPeriod, queue.Workers = "clusterresourcequota-controller", env.Quotas.ClusterRecountPeriod, env.Quotas.ClusterWorkers
-	work := c.start(func(quota ledger.Quota) bool { return quota.Namespace == "" })
+	work := c.start(func(quota ledger.Quota) bool { return quota.Namespace == "" }, c.statusInterval)
 	env.Quotas.Keeper.OnMapping(c)
 	return work
+}
+
+// statusInterval grows with the status, since each write encodes the parts of all namespaces.
+func (c *clusterController) statusInterval(key client.Key) time.Duration {
+	var parts int
+	if object := client.Get[*quotav1.ClusterResourceQuota](c.Cache, "", key.Name); object != nil {
+		parts = len(object.Status.Namespaces)
+	}
+	return min(max(reconcile.StatusInterval, time.Duration(parts)*intervalPerNamespace), longestInterval)
 }
 
 func (c *clusterController) AddMapping(quota, _ string) {
@@ -53,7 +68,7 @@ func (c *clusterController) writeStatus(ctx context.Context, object *quotav1.Clu
 	// Clients wait for the limits, and for their namespace, to appear before they rely on them.
 	if c.Quotas.Enforced != nil && promisesMore(object.Status, updated.Status) {
 		if err := c.Quotas.Enforced(ctx, updated); err != nil {
-			return fmt.Errorf("enforcing the quota: %w", err)
+			return fmt.Errorf("enforcing the quota: %w", reconcile.Retried(err))
 		}
 	}
 	err := c.Client.UpdateStatus(ctx, updated)

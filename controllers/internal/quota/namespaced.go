@@ -3,6 +3,7 @@ package quota
 import (
 	"context"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,7 +29,7 @@ func StartNamespaced(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 	if env.Host != nil {
 		c.write = c.writeBesideHost
 	}
-	return c.start(func(quota ledger.Quota) bool { return quota.Namespace != "" })
+	return c.start(func(quota ledger.Quota) bool { return quota.Namespace != "" }, func(client.Key) time.Duration { return reconcile.StatusInterval })
 }
 
 func (c *namespacedController) writeOwn(ctx context.Context, object *corev1.ResourceQuota, report keeper.Report) error {
@@ -51,5 +52,8 @@ func (c *namespacedController) writeBesideHost(ctx context.Context, object *core
 	updated := object.DeepCopy()
 	updated.Status.Used = used
 	_, err := c.Host.Client.CoreV1().ResourceQuotas(object.Namespace).UpdateStatus(ctx, updated, metav1.UpdateOptions{FieldManager: host.Name})
+	if client.IsRefusal(err) {
+		return reconcile.Retried(err)
+	}
 	return err
 }

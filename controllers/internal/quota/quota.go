@@ -8,17 +8,11 @@ import (
 	"sync"
 	"time"
 
-	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/events"
 	"sluice.dev/sluice/internal/tenant/keeper"
 	"sluice.dev/sluice/internal/tenant/ledger"
-)
-
-const (
-	intervalPerNamespace = 1500 * time.Microsecond
-	longestInterval      = 1500 * time.Millisecond
 )
 
 // controller is for the quotas of type T.
@@ -42,34 +36,16 @@ type note struct {
 	warnings  []string
 }
 
-func (c *controller[T]) start(isOurs func(ledger.Quota) bool) reconcile.Func {
-	c.paced, c.notes = reconcile.Paced(c.queue, c.statusInterval), map[client.Key]note{}
+// start writes the status of a busy quota once in its interval.
+func (c *controller[T]) start(isOurs func(ledger.Quota) bool, interval func(client.Key) time.Duration) reconcile.Func {
+	c.paced, c.notes = reconcile.Paced(c.queue, interval), map[client.Key]note{}
 	c.Quotas.Keeper.OnChanged(func(quota ledger.Quota) {
 		if isOurs(quota) {
 			c.paced(client.KeyFor[T](quota.Namespace, quota.Name))
 		}
 	})
-	c.Cache.Listen(func(changes []client.Change) {
-		for _, change := range changes {
-			switch object, ok := change.Latest().(T); {
-			case !ok:
-			case change.Old == nil || change.Old.GetGeneration() != object.GetGeneration():
-				c.queue.Add(client.KeyOf(object))
-			default:
-				c.paced(client.KeyOf(object))
-			}
-		}
-	})
+	reconcile.FollowEdits[T](c.Cache, c.queue, c.paced)
 	return c.reconcile
-}
-
-// statusInterval grows with the status, since each write encodes the parts of all namespaces.
-func (c *controller[T]) statusInterval(key client.Key) time.Duration {
-	var parts int
-	if quota, ok := c.Cache.Lookup(key).(*quotav1.ClusterResourceQuota); ok {
-		parts = len(quota.Status.Namespaces)
-	}
-	return min(max(reconcile.StatusInterval, time.Duration(parts)*intervalPerNamespace), longestInterval)
 }
 
 func (c *controller[T]) reconcile(ctx context.Context, key client.Key) error {

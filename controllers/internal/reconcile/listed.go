@@ -10,20 +10,22 @@ import (
 	"sluice.dev/sluice/internal/events"
 )
 
-// Listed is a cluster-scoped kind that ClusterQueues refer to by names of type Name.
-type Listed[T client.Object, Name ~string] struct {
-	// Noun and Source are for the Event that tells why a deletion waits.
-	Noun, Source string
-	NamesIn      func(*kueue.ClusterQueue) []Name
+// Listed is a cluster-scoped kind that the cluster-scoped objects of type User refer to, by names of type Name.
+type Listed[T, User client.Object, Name ~string] struct {
+	// Until and Source are for the Event that tells why a deletion waits.
+	Until, Source string
+	NamesIn       func(User) []Name
 }
 
-// HoldDeletion returns the controller that lets a deleted object go once no ClusterQueue lists it.
-func (l Listed[T, Name]) HoldDeletion(env Env, queue *Queue) Func {
+// HoldDeletion returns the controller that lets a deleted object go once no user lists it.
+func (l Listed[T, User, Name]) HoldDeletion(env Env, queue *Queue) Func {
 	OnChange(env.Cache, func(key client.Key, _, _ T) { queue.Add(key) })
-	OnChange(env.Cache, func(_ client.Key, old, now *kueue.ClusterQueue) {
-		if old != nil && (now == nil || now.Generation != old.Generation) {
-			for _, name := range l.NamesIn(old) {
-				queue.Add(client.KeyFor[T]("", string(name)))
+	env.Cache.Listen(func(changes []client.Change) {
+		for _, change := range changes {
+			if old, ok := change.Old.(User); ok && (change.New == nil || change.New.GetGeneration() != old.GetGeneration()) {
+				for _, name := range l.NamesIn(old) {
+					queue.Add(client.KeyFor[T]("", string(name)))
+				}
 			}
 		}
 	})
@@ -33,9 +35,9 @@ func (l Listed[T, Name]) HoldDeletion(env Env, queue *Queue) Func {
 			return nil
 		}
 		var users []string
-		for _, q := range client.List[*kueue.ClusterQueue](env.Cache, "") {
-			if slices.Contains(l.NamesIn(q), Name(key.Name)) {
-				users = append(users, q.Name)
+		for _, user := range client.List[User](env.Cache, "") {
+			if slices.Contains(l.NamesIn(user), Name(key.Name)) {
+				users = append(users, user.GetName())
 			}
 		}
 		if users == nil {
@@ -43,7 +45,7 @@ func (l Listed[T, Name]) HoldDeletion(env Env, queue *Queue) Func {
 		}
 		env.Events.Record(object, events.Event{
 			Warning: true, Source: l.Source, Reason: "InUse",
-			Message: "Deletion waits until no ClusterQueue lists this " + l.Noun + "; " + slices.Min(users) + " does",
+			Message: "Deletion waits until " + l.Until + "; " + slices.Min(users) + " does",
 		})
 		return nil
 	}

@@ -24,14 +24,19 @@ func FollowReports[T client.Object](env Env, queue *Queue) {
 			paced(key)
 		}
 	})
-	env.Cache.Listen(func(changes []client.Change) {
+	FollowEdits[T](env.Cache, queue, paced)
+}
+
+// FollowEdits queues an object of type T at once when it is created or its spec is edited. Its other changes are paced.
+func FollowEdits[T client.Object](cache *client.Cache, queue *Queue, paced func(client.Key)) {
+	cache.Listen(func(changes []client.Change) {
 		for _, change := range changes {
-			switch now, ok := change.New.(T); {
+			switch object, ok := change.Latest().(T); {
 			case !ok:
-			case change.Old == nil || change.Old.GetGeneration() != now.GetGeneration():
-				queue.Add(client.KeyOf(now))
+			case change.Old == nil || change.Old.GetGeneration() != object.GetGeneration():
+				queue.Add(client.KeyOf(object))
 			default:
-				paced(client.KeyOf(now))
+				paced(client.KeyOf(object))
 			}
 		}
 	})

@@ -10,7 +10,7 @@ import (
 
 // Start sets the controller up.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
-	return reconcile.Listed[*kueue.ResourceFlavor, kueue.ResourceFlavorReference]{
-		Noun: "flavor", Source: "resourceflavor-controller", NamesIn: workload.FlavorsOf,
+	return reconcile.Listed[*kueue.ResourceFlavor, *kueue.ClusterQueue, kueue.ResourceFlavorReference]{
+		Until: "no ClusterQueue lists this flavor", Source: "resourceflavor-controller", NamesIn: workload.FlavorsOf,
 	}.HoldDeletion(env, queue)
 }
