@@ -13,13 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 )
 
 const (
@@ -84,17 +83,6 @@ func (w *watched) lookup(resource schema.GroupVersionResource, namespace, name s
 		return found
 	}
 	return nil
-}
-
-// ListWatchOf reaches a resource's objects as unstructured ones.
-func ListWatchOf(h *host.Host, resource schema.GroupVersionResource, namespace string) *cache.ListWatch {
-	client := h.Dynamic.Resource(resource).Namespace(namespace)
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		WatchFuncWithContext: client.Watch,
-	}
 }
 
 // watch returns once all kinds that can be read have been. It then follows the custom ones as they come and go.
@@ -209,9 +197,9 @@ func (r *Reconciler) open(ctx context.Context, kind *watched) (err error) {
 		cancel(nil)
 		running.Wait()
 	}}
-	start := func(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler) error {
-		_, err := informer.AddEventHandler(handler)
-		if err = errors.Join(err, informer.SetTransform(withoutManagedFields), informer.SetWatchErrorHandlerWithContext(kind.onWatchError(cancel))); err != nil {
+	start := func(informer cache.SharedIndexInformer, handle func(old, now Object)) error {
+		err := errors.Join(inform.OnChange(informer, handle), informer.SetTransform(withoutManagedFields), informer.SetWatchErrorHandlerWithContext(kind.onWatchError(cancel)))
+		if err != nil {
 			return err
 		}
 		running.Go(func() { informer.RunWithContext(ctx) })
@@ -219,16 +207,17 @@ func (r *Reconciler) open(ctx context.Context, kind *watched) (err error) {
 		return context.Cause(ctx)
 	}
 	if referrer, refers := kind.Queuer.(Referrer); refers {
-		again := func(any) { r.addJobsOf(kind) }
 		for _, resource := range referrer.Referred() {
-			i.referred[resource] = cache.NewSharedIndexInformer(ListWatchOf(r.host, resource, metav1.NamespaceAll), new(unstructured.Unstructured), 0, nil)
+			i.referred[resource] = cache.NewSharedIndexInformer(inform.ListWatch(r.host.Dynamic.Resource(resource)), new(unstructured.Unstructured), 0, nil)
 			if err == nil {
-				err = start(i.referred[resource], cache.ResourceEventHandlerFuncs{AddFunc: again, DeleteFunc: again, UpdateFunc: func(_, now any) { again(now) }})
+				err = start(i.referred[resource], func(_, _ Object) { r.addJobsOf(kind) })
 			}
 		}
 	}
-	if i.jobs = cache.NewSharedIndexInformer(r.listWatch(kind), kind.New(), 0, kind.indexers()); err == nil {
-		err = start(i.jobs, r.handlerOf(kind))
+	// Recovery must not miss a job that runs.
+	current := inform.Current(kind.ListWatch(r.host, metav1.NamespaceAll), r.selector(kind.Kind()))
+	if i.jobs = cache.NewSharedIndexInformer(current, kind.New(), 0, kind.indexers()); err == nil {
+		err = start(i.jobs, func(old, now Object) { r.noticeObject(kind, old, now) })
 	}
 	if err != nil {
 		i.stop()
@@ -257,37 +246,18 @@ func withoutManagedFields(object any) (any, error) {
 	return object, nil
 }
 
-func (r *Reconciler) listWatch(queuer Queuer) *cache.ListWatch {
-	all, selector := queuer.ListWatch(r.host, metav1.NamespaceAll), r.selector(queuer.Kind())
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// An informer would make do with any version, and recovery must not miss a job that runs.
-			options.LabelSelector, options.ResourceVersion = selector, ""
-			return all.ListWithContext(ctx, options)
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
-			return all.WatchWithContext(ctx, options)
-		},
-	}
-}
-
-func (r *Reconciler) handlerOf(kind *watched) cache.ResourceEventHandler {
-	add := func(item any) {
-		if lost, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = lost.Obj
-		}
-		r.queue.Add(kind.keyOf(item.(Object)))
+// noticeObject queues the jobs that a change to one of the host's objects concerns.
+func (r *Reconciler) noticeObject(kind *watched, old, now Object) {
+	add := func(object Object) {
+		r.queue.Add(kind.keyOf(object))
 		if listener := r.listener.Load(); listener != nil {
-			(*listener)(kind, item.(Object))
+			(*listener)(kind, object)
 		}
 	}
-	return cache.ResourceEventHandlerFuncs{AddFunc: add, DeleteFunc: add, UpdateFunc: func(old, now any) {
-		if kind.keyOf(old.(Object)) != kind.keyOf(now.(Object)) {
-			add(old)
-		}
-		add(now)
-	}}
+	if old != nil && now != nil && kind.keyOf(old) != kind.keyOf(now) {
+		add(old)
+	}
+	add(cmp.Or(now, old))
 }
 
 func (r *Reconciler) addJobsOf(kind *watched) {

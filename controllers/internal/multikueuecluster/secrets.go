@@ -1,6 +1,7 @@
 package multikueuecluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 )
 
 // errNotYet is only reported if it lasts.
@@ -65,12 +67,7 @@ func (s *secrets) watch(ctx context.Context) error {
 			Data:       map[string][]byte{key: secret.Data[key]},
 		}, nil
 	})
-	notice := func(item any) {
-		if name, err := cache.DeletionHandlingObjectToName(item); err == nil {
-			s.changed(name.Name)
-		}
-	}
-	_, err := s.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notice, DeleteFunc: notice, UpdateFunc: func(_, now any) { notice(now) }})
+	err := inform.OnChange(s.informer, func(old, now *corev1.Secret) { s.changed(cmp.Or(now, old).Name) })
 	s.queue.Go(func() { s.informer.RunWithContext(ctx) })
 	return errors.Join(trim, err)
 }

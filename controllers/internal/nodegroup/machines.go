@@ -18,6 +18,7 @@ import (
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/controllers/internal/nodegroup/plan"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 )
 
 const (
@@ -87,15 +88,10 @@ func (m *machines) watch(ctx context.Context, resource schema.GroupVersionResour
 
 func (m *machines) start(ctx context.Context, resource schema.GroupVersionResource) (cache.SharedIndexInformer, error) {
 	informer := dynamicinformer.NewFilteredDynamicInformer(m.client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { m.changed() }, DeleteFunc: func(any) { m.changed() },
-		UpdateFunc: func(old, updated any) {
-			before := *old.(*slim[*plan.Machine]).record
-			after := updated.(*slim[*plan.Machine]).record
-			if before.ResourceVersion = after.ResourceVersion; before != *after {
-				m.changed()
-			}
-		},
+	err := inform.OnChange(informer, func(old, now *slim[*plan.Machine]) {
+		if old == nil || now == nil || differ(*old.record, *now.record) {
+			m.changed()
+		}
 	})
 	// Until it is filled, the first failure ends it, and is the answer. After that it tries again by itself.
 	running, stop := context.WithCancelCause(ctx)
@@ -113,6 +109,11 @@ func (m *machines) start(ctx context.Context, resource schema.GroupVersionResour
 	m.launch(func() { informer.RunWithContext(running) })
 	cache.WaitFor(running, "", informer.HasSyncedChecker())
 	return informer, context.Cause(running)
+}
+
+func differ(a, b plan.Machine) bool {
+	a.ResourceVersion = b.ResourceVersion
+	return a != b
 }
 
 func shrinkMachine(object any) (any, error) {

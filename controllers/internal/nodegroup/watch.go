@@ -1,6 +1,7 @@
 package nodegroup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"sluice.dev/sluice/controllers/internal/nodegroup/plan"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/nodefit"
 	"sluice.dev/sluice/internal/provisioning"
 )
@@ -68,11 +70,9 @@ func (c *controller) watch(ctx context.Context) (*watched, error) {
 			storage.CSIDrivers().Informer(), storage.CSINodes().Informer(), storage.StorageClasses().Informer(), storage.VolumeAttachments().Informer(),
 		},
 	}
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: c.noticeArrival, UpdateFunc: func(_, object any) { c.notice(object) }, DeleteFunc: c.noticeArrival}
 	var filled []cache.DoneChecker
 	for _, informer := range append([]cache.SharedIndexInformer{w.nodes, w.pods, w.daemonSets, w.budgets, w.requests, w.templates}, w.storage...) {
-		_, err := informer.AddEventHandler(handler)
-		if err := errors.Join(err, informer.SetTransform(shrink)); err != nil {
+		if err := errors.Join(inform.OnChange(informer, c.notice), informer.SetTransform(shrink)); err != nil {
 			return nil, err
 		}
 		c.queue.Go(func() { informer.RunWithContext(ctx) })
@@ -84,17 +84,14 @@ func (c *controller) watch(ctx context.Context) (*watched, error) {
 	return w, nil
 }
 
-// noticeArrival is for a departure too. When a node does either, somebody may have resized its target.
-func (c *controller) noticeArrival(object any) {
-	if _, isNode := object.(*corev1.Node); isNode {
-		c.targets.doubt()
-	}
-	c.notice(object)
-}
-
-func (c *controller) notice(object any) {
+func (c *controller) notice(old, now metav1.Object) {
 	isDemand := false
-	switch object := object.(type) {
+	switch object := cmp.Or(now, old).(type) {
+	case *corev1.Node:
+		// When one comes or goes, somebody may have resized its target.
+		if old == nil || now == nil {
+			c.targets.doubt()
+		}
 	case *slim[*plan.Pod]:
 		isDemand = object.record.IsUnschedulable
 	case *provisioning.Request, *corev1.PodTemplate:

@@ -40,7 +40,7 @@ type controller struct {
 // Start sets the controller up. Nothing on the host is installed or watched until a check names it.
 func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 	c := &controller{Env: env, queue: queue, leftKey: client.KeyFor[*provisioning.Request]("", "left over")}
-	c.onHost = newOnHost(env.Host, func(namespace, workload string) { queue.Add(client.KeyFor[*kueue.Workload](namespace, workload)) })
+	c.onHost = &onHost{host: env.Host, launch: queue.Go, changed: func(namespace, workload string) { queue.Add(client.KeyFor[*kueue.Workload](namespace, workload)) }}
 	queue.Add(c.leftKey)
 	reconcile.OnChange(env.Cache, func(key client.Key, old, now *kueue.Workload) {
 		if c.hasOurCheck(old) || c.hasOurCheck(now) || c.onHost.hasAnyFor(key) {
@@ -63,7 +63,7 @@ func Start(env reconcile.Env, queue *reconcile.Queue) reconcile.Func {
 		switch key {
 		case c.leftKey:
 			// The last check may have gone while Sluice was away, and its requests stayed.
-			return c.onHost.watchIfServed(ctx)
+			return reconcile.Retried(c.onHost.watchIfServed(ctx))
 		case client.KeyFor[*kueue.AdmissionCheck]("", key.Name):
 			return c.reportActive(ctx, client.Get[*kueue.AdmissionCheck](env.Cache, "", key.Name))
 		}
@@ -143,7 +143,7 @@ func (c *controller) provision(ctx context.Context, key client.Key) error {
 		}
 		// After a loss of data, work that no adapter recovers runs on without a Workload.
 		if w == nil {
-			if inUse, err := c.onHost.isConsumed(ctx, f.requests); inUse || err != nil {
+			if inUse, err := c.onHost.isConsumed(ctx, key.Namespace, f.requests); inUse || err != nil {
 				c.queue.AddAfter(key, consumedInterval)
 				return reconcile.Retried(err)
 			}

@@ -1,24 +1,27 @@
 package provisioningcheck
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
-	"sluice.dev/sluice/controllers/internal/reconcile"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/provisioning"
 	"sluice.dev/sluice/internal/workload"
 )
@@ -29,6 +32,8 @@ const byWorkload = "workload"
 type onHost struct {
 	host    *host.Host
 	changed func(namespace, workload string)
+	// launch runs the informers, so that the term waits for their end.
+	launch func(func())
 
 	starting sync.Mutex
 	// watched is nil until watch has succeeded.
@@ -40,23 +45,13 @@ type watched struct {
 	requests, templates cache.SharedIndexInformer
 }
 
-func newOnHost(h *host.Host, changed func(namespace, workload string)) *onHost {
-	return &onHost{host: h, changed: changed}
-}
-
-func (h *onHost) watchIfServed(ctx context.Context) error {
-	requests, err := provisioning.NewClient(h.host.Config)
-	if err != nil {
-		return err
-	}
-	if served, err := requests.Served(ctx); !served {
-		return reconcile.Retried(err)
-	}
-	return reconcile.Retried(h.watch(ctx))
-}
-
 // watch installs ProvisioningRequests if the host lacks them, and follows the check's objects until ctx ends.
-func (h *onHost) watch(ctx context.Context) error {
+func (h *onHost) watch(ctx context.Context) error { return h.start(ctx, true) }
+
+// watchIfServed installs nothing.
+func (h *onHost) watchIfServed(ctx context.Context) error { return h.start(ctx, false) }
+
+func (h *onHost) start(ctx context.Context, install bool) error {
 	h.starting.Lock()
 	defer h.starting.Unlock()
 	if h.watched.Load() != nil {
@@ -66,7 +61,13 @@ func (h *onHost) watch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := requests.Install(ctx); err != nil {
+	served := true
+	if install {
+		err = requests.Install(ctx)
+	} else {
+		served, err = requests.Served(ctx)
+	}
+	if err != nil || !served {
 		return err
 	}
 	const selector = workload.ManagedLabel + "=true"
@@ -81,20 +82,16 @@ func (h *onHost) watch(ctx context.Context) error {
 }
 
 func (h *onHost) follow(ctx context.Context, informer cache.SharedIndexInformer) error {
-	notify := func(object any) {
-		if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = missed.Obj
-		}
-		if owner := workloadOf(object); owner.Name != "" {
+	err := inform.OnChange(informer, func(old, now client.Object) {
+		if owner := workloadOf(cmp.Or(now, old)); owner.Name != "" {
 			h.changed(owner.Namespace, owner.Name)
 		}
-	}
-	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, now any) { notify(now) }, DeleteFunc: notify})
+	})
 	err = errors.Join(err, informer.AddIndexers(cache.Indexers{byWorkload: func(object any) ([]string, error) { return []string{workloadOf(object).String()}, nil }}))
 	if err != nil {
 		return err
 	}
-	go informer.RunWithContext(ctx)
+	h.launch(func() { informer.RunWithContext(ctx) })
 	cache.WaitFor(ctx, "", informer.HasSyncedChecker())
 	return ctx.Err()
 }
@@ -127,19 +124,23 @@ func indexed[T client.Object](informer cache.SharedIndexInformer, key client.Key
 }
 
 // isConsumed reports whether a Pod that has not ended runs on one of a namespace's requests.
-func (h *onHost) isConsumed(ctx context.Context, requests []*provisioning.Request) (bool, error) {
+func (h *onHost) isConsumed(ctx context.Context, namespace string, requests []*provisioning.Request) (consumed bool, err error) {
+	provisioned := sets.New[string]()
 	for _, r := range requests {
-		if !r.Is(provisioning.Provisioned) {
-			continue
-		}
-		pods, err := h.host.Client.CoreV1().Pods(r.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
-		if err != nil || slices.ContainsFunc(pods.Items, func(p corev1.Pod) bool {
-			return p.DeletionTimestamp == nil && p.Annotations[provisioning.ConsumeAnnotation] == r.Name
-		}) {
-			return err == nil, err
+		if r.Is(provisioning.Provisioned) {
+			provisioned.Insert(r.Name)
 		}
 	}
-	return false, nil
+	if len(provisioned) == 0 {
+		return false, nil
+	}
+	pods := pager.New(inform.ListWatch(h.host.Client.CoreV1().Pods(namespace)).ListWithContext)
+	err = pods.EachListItem(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}, func(item runtime.Object) error {
+		pod := item.(*corev1.Pod)
+		consumed = consumed || pod.DeletionTimestamp == nil && provisioned.Has(pod.Annotations[provisioning.ConsumeAnnotation])
+		return nil
+	})
+	return consumed, err
 }
 
 func (h *onHost) remove(ctx context.Context, objects []client.Object) (err error) {

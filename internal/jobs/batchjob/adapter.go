@@ -2,19 +2,17 @@
 package batchjob
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/jobs"
 )
 
@@ -82,13 +80,7 @@ func (Adapter) Held(object jobs.Object) bool { return job{Job: object.(*batchv1.
 
 // ListWatch implements jobs.Queuer.
 func (Adapter) ListWatch(h *host.Host, namespace string) *cache.ListWatch {
-	client := h.Client.BatchV1().Jobs(namespace)
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		WatchFuncWithContext: client.Watch,
-	}
+	return inform.ListWatch(h.Client.BatchV1().Jobs(namespace))
 }
 
 // Job implements jobs.Queuer.

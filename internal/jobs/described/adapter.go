@@ -17,6 +17,7 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/description"
 )
@@ -109,7 +110,7 @@ func (a adapter) Validate(o, old jobs.Object) (errs field.ErrorList) {
 func (a adapter) Held(o jobs.Object) bool { return path(a.kind.Suspend).IsTrue(contentOf(o)) }
 
 func (a adapter) ListWatch(h *host.Host, namespace string) *cache.ListWatch {
-	return jobs.ListWatchOf(h, a.Kind().GroupVersion().WithResource(a.kind.Resource), namespace)
+	return inform.ListWatch(h.Dynamic.Resource(a.Kind().GroupVersion().WithResource(a.kind.Resource)).Namespace(namespace))
 }
 
 func (a adapter) Job(objects []jobs.Object, w *kueue.Workload) jobs.Job {

@@ -5,19 +5,18 @@
 package pod
 
 import (
-	"context"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/host"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/jobs"
 )
 
@@ -71,13 +70,7 @@ func (Adapter) Held(object jobs.Object) bool { return isGated(object.(*corev1.Po
 
 // ListWatch implements jobs.Queuer.
 func (Adapter) ListWatch(h *host.Host, namespace string) *cache.ListWatch {
-	client := h.Client.CoreV1().Pods(namespace)
-	return &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return client.List(ctx, options)
-		},
-		WatchFuncWithContext: client.Watch,
-	}
+	return inform.ListWatch(h.Client.CoreV1().Pods(namespace))
 }
 
 // NameOf implements jobs.Queuer.

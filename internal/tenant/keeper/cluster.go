@@ -8,13 +8,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/tenant/evaluator"
 )
 
@@ -53,23 +53,12 @@ func (c hostCluster) Find(ctx context.Context, resource schema.GroupResource) (F
 		return nil, err
 	}
 	objects := c.metadata.Resource(resource.WithVersion(version))
-	all := &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return objects.List(ctx, options)
-		},
-		WatchFuncWithContext: objects.Watch,
-	}
+	all := inform.ListWatch(objects)
 	if !evaluator.For(resource).NeedsOnlyMetadata() {
 		all = cache.NewListWatchFromClient(c.client.CoreV1().RESTClient(), resource.Resource, metav1.NamespaceAll, fields.Everything())
 	}
-	return hostFeed{objects: objects, ListWatch: &cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// A reflector would make do with any version, and could miss an object whose charge has been settled.
-			options.ResourceVersion = ""
-			return all.ListWithContext(ctx, options)
-		},
-		WatchFuncWithContext: all.WatchWithContext,
-	}}, nil
+	// An older list could miss an object whose charge has been settled.
+	return hostFeed{objects: objects, ListWatch: inform.Current(all, "")}, nil
 }
 
 // versionOf asks only about the resource's own group, so that another's broken server is no obstacle.
