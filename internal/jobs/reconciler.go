@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,7 +79,7 @@ func (r *Reconciler) notice(changes []client.Change) {
 			unblocks = unblocks || change.Old == nil
 		case *corev1.Namespace:
 			if change.Old == nil || !maps.Equal(change.Old.GetLabels(), object.Labels) {
-				r.add(r.jobsIn(object.Name))
+				r.add(jobsIn(object.Name, r.kinds))
 			}
 		}
 	}
@@ -96,17 +95,14 @@ func (r *Reconciler) add(keys []key) {
 }
 
 // blockedJobs is in the order of their arrival.
-func (r *Reconciler) blockedJobs() (keys []key) {
-	of := map[Object]key{}
+func (r *Reconciler) blockedJobs() []key {
+	var blocked line
 	for k := range r.blocked.Range {
 		if objects := r.objectsOf(k.(key)); len(objects) > 0 {
-			of[objects[0]] = k.(key)
+			blocked.add(k.(key), objects[0])
 		}
 	}
-	for _, object := range slices.SortedFunc(maps.Keys(of), byArrival) {
-		keys = append(keys, of[object])
-	}
-	return keys
+	return blocked.keys()
 }
 
 // Run reconciles until ctx ends.

@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 
@@ -81,9 +80,4 @@ func annotate(object metav1.Object, key, value string) {
 // stampOf is the object's place in line. Only an object that is queued itself has one.
 func stampOf(object metav1.Object) string {
 	return object.GetAnnotations()[workload.QueuedAtAnnotation]
-}
-
-// byArrival orders objects as they were created.
-func byArrival(a, b Object) int {
-	return cmp.Or(workload.QueuedAt(a).Compare(workload.QueuedAt(b)), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -112,36 +113,34 @@ func (v *view) objectsOf(k key) []Object {
 	return oldestFirst(items)
 }
 
-func oldestFirst[T any](items []T) (objects []Object) {
-	for _, item := range items {
-		objects = append(objects, any(item).(Object))
-	}
-	slices.SortFunc(objects, byArrival)
-	return objects
-}
-
-// jobsIn returns the jobs of a namespace, or of all, in the order of their arrival.
-func (v *view) jobsIn(namespace string) (keys []key) {
-	of := map[Object]key{}
-	for _, kind := range v.kinds {
+// jobsIn returns the jobs of some kinds in a namespace, or in all, in the order of their arrival.
+func jobsIn(namespace string, kinds map[schema.GroupKind]*watched) []key {
+	var found line
+	for _, kind := range kinds {
 		// With the index in place, and objects that have metadata, this cannot fail.
-		_ = cache.ListAllByNamespace(kind.objects(), namespace, labels.Everything(), func(item any) { of[item.(Object)] = kind.keyOf(item.(Object)) })
+		_ = cache.ListAllByNamespace(kind.objects(), namespace, labels.Everything(), func(item any) { found.add(kind.keyOf(item.(Object)), item.(Object)) })
 	}
-	for _, object := range slices.SortedFunc(maps.Keys(of), byArrival) {
-		keys = append(keys, of[object])
-	}
-	return keys
+	return found.keys()
 }
 
-// allJobs also has those of which only a Workload is left.
-func (v *view) allJobs() (keys []key) {
+// allJobs also has those of which only a Workload is left, and the orphans.
+func (v *view) allJobs() []key {
+	return v.withFiled(jobsIn(metav1.NamespaceAll, v.kinds), func(key) bool { return true })
+}
+
+// jobsOf is allJobs for one kind.
+func (v *view) jobsOf(kind *watched) []key {
+	name := kind.Kind().GroupKind()
+	return v.withFiled(jobsIn(metav1.NamespaceAll, map[schema.GroupKind]*watched{name: kind}), func(k key) bool { return k.kind == name })
+}
+
+func (v *view) withFiled(keys []key, wanted func(key) bool) []key {
+	known := sets.New(keys...)
 	v.lock.Lock()
-	filed := slices.Collect(maps.Keys(v.workloads))
-	v.lock.Unlock()
-	seen := map[key]bool{}
-	for _, k := range append(v.jobsIn(metav1.NamespaceAll), filed...) {
-		if !seen[k] {
-			seen[k], keys = true, append(keys, k)
+	defer v.lock.Unlock()
+	for k := range v.workloads {
+		if wanted(k) && !known.Has(k) {
+			keys = append(keys, k)
 		}
 	}
 	return keys

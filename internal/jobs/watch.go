@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,68 +21,11 @@ import (
 )
 
 const (
-	jobIndex = "job"
 	// A kind that is installed and cannot be read is tried again after firstRetry, and then ever more rarely.
 	firstRetry, lastRetry = 100 * time.Millisecond, time.Minute
 	// patience is how long a term's start waits for such a kind, and how long its failure is no news.
 	patience = 15 * time.Second
 )
-
-// watched is one kind's objects.
-type watched struct {
-	Queuer
-	installed atomic.Bool
-	// open is nil while a custom kind is not watched.
-	open atomic.Pointer[informers]
-	none cache.Indexer
-	// catchingUp keeps the workers from a kind that has missed the term's recovery, until it has had its own.
-	catchingUp atomic.Bool
-}
-
-type informers struct {
-	jobs     cache.SharedIndexInformer
-	referred map[schema.GroupVersionResource]cache.SharedIndexInformer
-	stop     func()
-}
-
-func newWatched(queuer Queuer) *watched {
-	w := &watched{Queuer: queuer}
-	w.none = cache.NewIndexer(cache.MetaNamespaceKeyFunc, w.indexers())
-	w.installed.Store(!queuer.Kind().Custom)
-	if referrer, refers := queuer.(Referrer); refers {
-		w.Queuer = referrer.With(w.lookup)
-	}
-	return w
-}
-
-func (w *watched) indexers() cache.Indexers {
-	return cache.Indexers{
-		cache.NamespaceIndex: cache.MetaNamespaceIndexFunc,
-		jobIndex:             func(object any) ([]string, error) { return []string{w.keyOf(object.(Object)).String()}, nil },
-	}
-}
-
-func (w *watched) keyOf(object Object) key {
-	return key{w.Kind().GroupKind(), object.GetNamespace(), w.NameOf(object)}
-}
-
-func (w *watched) objects() cache.Indexer {
-	if open := w.open.Load(); open != nil {
-		return open.jobs.GetIndexer()
-	}
-	return w.none
-}
-
-func (w *watched) isUnreadable() bool { return w.installed.Load() && w.open.Load() == nil }
-
-func (w *watched) lookup(resource schema.GroupVersionResource, namespace, name string) *unstructured.Unstructured {
-	if open := w.open.Load(); open != nil {
-		item, _, _ := open.referred[resource].GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
-		found, _ := item.(*unstructured.Unstructured)
-		return found
-	}
-	return nil
-}
 
 // watch returns once all kinds that can be read have been. It then follows the custom ones as they come and go.
 func (r *Reconciler) watch(ctx context.Context) error {
@@ -177,16 +119,7 @@ func (r *Reconciler) openAndRecover(ctx context.Context, kind *watched, isLate b
 	if err := r.open(ctx, kind); err != nil || !isLate {
 		return err
 	}
-	return r.settle(ctx, slices.DeleteFunc(r.allJobs(), func(k key) bool { return k.kind != kind.Kind().GroupKind() || !r.isAhead(k) }), recovering)
-}
-
-// close reports whether the kind was watched.
-func (w *watched) close() bool {
-	open := w.open.Swap(nil)
-	if open != nil {
-		open.stop()
-	}
-	return open != nil
+	return r.settle(ctx, slices.DeleteFunc(r.jobsOf(kind), func(k key) bool { return !r.isAhead(k) }), recovering)
 }
 
 // open returns once the kind's informers are filled.
@@ -230,17 +163,6 @@ func (r *Reconciler) open(ctx context.Context, kind *watched) (err error) {
 	return nil
 }
 
-// onWatchError gives up on the first list of a custom kind. Recovery cannot do without Kubernetes' own, and waits.
-func (w *watched) onWatchError(giveUp context.CancelCauseFunc) cache.WatchErrorHandlerWithContext {
-	return func(ctx context.Context, reflector *cache.Reflector, err error) {
-		if w.Kind().Custom && w.open.Load() == nil {
-			giveUp(err)
-		} else if !apierrors.IsNotFound(err) {
-			cache.DefaultWatchErrorHandler(ctx, reflector, err)
-		}
-	}
-}
-
 func withoutManagedFields(object any) (any, error) {
 	object.(Object).SetManagedFields(nil)
 	return object, nil
@@ -260,10 +182,4 @@ func (r *Reconciler) noticeObject(kind *watched, old, now Object) {
 	add(cmp.Or(now, old))
 }
 
-func (r *Reconciler) addJobsOf(kind *watched) {
-	for _, k := range r.allJobs() {
-		if k.kind == kind.Kind().GroupKind() {
-			r.queue.Add(k)
-		}
-	}
-}
+func (r *Reconciler) addJobsOf(kind *watched) { r.add(r.jobsOf(kind)) }
