@@ -11,7 +11,6 @@ import (
 	"sluice.dev/sluice/internal/config"
 	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/jobs/batchjob"
-	"sluice.dev/sluice/internal/jobs/deployment"
 	"sluice.dev/sluice/internal/jobs/described"
 	"sluice.dev/sluice/internal/jobs/pod"
 	"sluice.dev/sluice/internal/jobs/serving"
@@ -25,7 +24,7 @@ func adapters(enabled []string) []jobs.Adapter {
 	return append([]jobs.Adapter{
 		batchJobs,
 		pod.Adapter{Clock: clock.RealClock{}, JobsAreQueued: slices.Contains(enabled, batchJobs.Kind().Framework)},
-		deployment.Adapter{},
+		serving.Deployment{},
 		serving.StatefulSet{},
 		serving.LeaderWorkerSet{},
 	}, described.Builtin()...)

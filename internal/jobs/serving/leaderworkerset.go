@@ -70,9 +70,9 @@ func (LeaderWorkerSet) Prepare(object, _ jobs.Object) {
 
 // Validate implements jobs.Adapter.
 func (l LeaderWorkerSet) Validate(object, old jobs.Object) field.ErrorList {
-	errs := validate(l.Kind(), object, old, workerTemplate, leaderTemplate)
-	if old != nil && number(object, groupSize, 1) != number(old, groupSize, 1) && number(old, "spec.replicas", 1)+number(old, "status.replicas", 0) > 0 {
-		errs = append(errs, field.Forbidden(field.NewPath(string(groupSize)), "can change only while the replicas are 0, and all Pods are gone"))
+	errs := validateParent(l.Kind(), object, old, workerTemplate, leaderTemplate)
+	if old != nil && number(object, groupSize, 1) != number(old, groupSize, 1) && hasReplicas(old) {
+		errs = append(errs, field.Forbidden(field.NewPath(string(groupSize)), atZero))
 	}
 	return errs
 }

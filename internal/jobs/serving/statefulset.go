@@ -46,12 +46,12 @@ func (StatefulSet) Prepare(object, _ jobs.Object) {
 
 // Validate implements jobs.Adapter.
 func (s StatefulSet) Validate(object, old jobs.Object) field.ErrorList {
-	errs := validate(s.Kind(), object, old, statefulSetTemplate)
+	errs := validateParent(s.Kind(), object, old, statefulSetTemplate)
 	if old == nil {
 		return errs
 	}
 	now, before := number(object, "spec.replicas", 1), number(old, "spec.replicas", 1)
-	if now != before && now > 0 && before+number(old, "status.replicas", 0) > 0 {
+	if now != before && now > 0 && hasReplicas(old) {
 		errs = append(errs, field.Forbidden(field.NewPath("spec", "replicas"), "a queued StatefulSet is admitted as a whole: scale it to 0, and wait until its Pods are gone"))
 	}
 	return errs

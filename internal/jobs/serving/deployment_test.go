@@ -1,4 +1,4 @@
-package deployment
+package serving
 
 import (
 	"testing"
@@ -16,18 +16,18 @@ func labelled(l labels) *appsv1.Deployment {
 	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Labels: l}}
 }
 
-func TestTemplateIsAsUnderKueue(t *testing.T) {
+func TestADeploymentsTemplateIsAsUnderKueue(t *testing.T) {
 	d := labelled(labels{jobs.QueueLabel: "main", jobs.PriorityClassLabel: "high", "app": "web"})
 	d.Spec.Template.Labels = labels{jobs.QueueLabel: "other"}
-	Adapter{}.Prepare(d, nil)
+	Deployment{}.Prepare(d, nil)
 	assert.Equal(t, metav1.ObjectMeta{
 		Labels:      labels{"kueue.x-k8s.io/managed": "true", "kueue.x-k8s.io/queue-name": "main", "kueue.x-k8s.io/priority-class": "high"},
 		Annotations: labels{"kueue.x-k8s.io/pod-suspending-parent": "deployment"},
 	}, d.Spec.Template.ObjectMeta)
 }
 
-func TestValidate(t *testing.T) {
-	validate := func(d *appsv1.Deployment, old jobs.Object) error { return Adapter{}.Validate(d, old).ToAggregate() }
+func TestDeploymentRules(t *testing.T) {
+	validate := func(d *appsv1.Deployment, old jobs.Object) error { return Deployment{}.Validate(d, old).ToAggregate() }
 	old, moved := labelled(labels{jobs.QueueLabel: "main"}), labelled(labels{jobs.QueueLabel: "other"})
 	assert.NoError(t, validate(old, nil))
 	assert.NoError(t, validate(moved, old))
