@@ -41,11 +41,13 @@ type adapter struct {
 
 var _ jobs.Referrer = adapter{}
 
-// New takes a description that has been checked.
-func New(kind v1alpha1.JobKind) jobs.Adapter { return newAdapter(kind).queuer() }
+// New takes a description that has been checked. It may replace one of Sluice's own, but the operator is still the same.
+func New(kind v1alpha1.JobKind) jobs.Adapter {
+	return newAdapter(kind, layout{pods: templates{}, guard: layoutOf(kind.Kind).guard}).queuer()
+}
 
-func newAdapter(kind v1alpha1.JobKind) adapter {
-	return adapter{kind: kind, layout: templates{}, compiled: sync.OnceValue(func() *description.Description {
+func newAdapter(kind v1alpha1.JobKind, l layout) adapter {
+	return adapter{kind: kind, layout: l, compiled: sync.OnceValue(func() *description.Description {
 		d, errs := description.Compile(kind, field.NewPath(kind.Kind))
 		utilruntime.Must(errs.ToAggregate())
 		return d
@@ -61,8 +63,7 @@ func (a adapter) queuer() jobs.Queuer {
 
 func (a adapter) Kind() jobs.Kind {
 	gvk := schema.FromAPIVersionAndKind(a.kind.APIVersion, a.kind.Kind)
-	_, isSpark := a.layout.(spark)
-	kind := jobs.Kind{GroupVersionKind: gvk, Framework: gvk.Group + "/" + strings.ToLower(gvk.Kind), Resource: a.kind.Resource, Custom: true, PodsMakePods: isSpark}
+	kind := jobs.Kind{GroupVersionKind: gvk, Framework: gvk.Group + "/" + strings.ToLower(gvk.Kind), Resource: a.kind.Resource, Custom: true, PodsMakePods: a.layout.podsMakePods}
 	if a.kind.Exempt != "" {
 		kind.Exempt = func(o metav1.Object) bool {
 			_, isWhole := o.(*unstructured.Unstructured)
@@ -119,12 +120,7 @@ func (a adapter) Job(objects []jobs.Object, w *kueue.Workload) jobs.Job {
 
 func (a adapter) jobOf(o jobs.Object) job { return a.Job([]jobs.Object{o}, nil).(job) }
 
-func (a adapter) Referred() []schema.GroupVersionResource {
-	if _, isTrainJob := a.layout.(trainJob); isTrainJob {
-		return runtimeResources()
-	}
-	return nil
-}
+func (a adapter) Referred() []schema.GroupVersionResource { return a.layout.referred }
 
 func (a adapter) With(lookup jobs.Lookup) jobs.Queuer {
 	a.lookup = lookup

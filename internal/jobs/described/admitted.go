@@ -31,32 +31,24 @@ func keepPlacement(now, before job, originals []jobs.Original) {
 
 // validateAdmitted refuses the edits that cost the same, and yet would have pods run outside the admission.
 func validateAdmitted(now, before job) (errs field.ErrorList) {
-	forbid := func(at path, why string) { errs = append(errs, field.Forbidden(field.NewPath(string(at)), why)) }
-	changes := func(at path) bool { return !equality.Semantic.DeepEqual(at.In(now.Object), at.In(before.Object)) }
-	// Templates are compared in their Go type, since an operator's own update adds empty fields.
+	if guard := now.adapter.layout.guard; guard != nil {
+		errs = guard(now, before)
+	}
 	sets, _ := now.PodSets()
 	earlier, _ := before.PodSets()
-	switch now.adapter.kind.Kind {
-	case "RayService":
-		samePods := func(a, b kueue.PodSet) bool { return equality.Semantic.DeepEqual(a.Template, b.Template) }
-		if changes("spec.rayClusterConfig.rayVersion") || !slices.EqualFunc(sets, earlier, samePods) {
-			forbid("spec.rayClusterConfig", "an upgrade starts a second cluster, which has no quota; deactivate the Workload first")
-		}
-	case "SparkApplication":
-		if changes("spec") && before.State().Outcome != nil {
-			forbid("spec", "an edit would run it again without quota; create a new one")
-		}
-	case "TrainJob":
-		// Its definition refuses every other change.
-		if trainer := path("spec.trainer"); (trainer.In(now.Object) == nil) != (trainer.In(before.Object) == nil) {
-			forbid("spec.trainer", "cannot change while the TrainJob is admitted")
-		}
-	}
 	samePlace := func(a, b kueue.PodSet) bool {
 		return equality.Semantic.DeepEqual(a.Template.Spec.NodeSelector, b.Template.Spec.NodeSelector)
 	}
 	if len(sets) == len(earlier) && !slices.EqualFunc(sets, earlier, samePlace) {
-		forbid("spec", "the node selectors of an admitted job are those of its flavors, and cannot change")
+		errs = append(errs, forbid("spec", "the node selectors of an admitted job are those of its flavors, and cannot change")...)
 	}
 	return errs
+}
+
+func forbid(at path, why string) field.ErrorList {
+	return field.ErrorList{field.Forbidden(field.NewPath(string(at)), why)}
+}
+
+func differs(at path, a, b job) bool {
+	return !equality.Semantic.DeepEqual(at.In(a.Object), at.In(b.Object))
 }

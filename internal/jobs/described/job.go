@@ -24,8 +24,8 @@ type job struct {
 	workload *kueue.Workload
 }
 
-// layout is where a kind keeps its pods. The methods that edit get a job that is a copy.
-type layout interface {
+// pods is where a kind keeps its pods. The methods that edit get a job that is a copy.
+type pods interface {
 	podSets(job) ([]podSet, error)
 	// place adds an admission to each set.
 	place(job, placer) error
@@ -121,10 +121,10 @@ func (j job) Start(placements jobs.Placements) ([]jobs.Edit, error) {
 	edit := []jobs.Edit{{Old: j.Unstructured, New: started.Unstructured}}
 	place := func() error { return j.adapter.layout.place(started, placer{placements, j.workload.Name}) }
 	release := func() error { return path(j.adapter.kind.Suspend).Set(started.Object, false) }
-	// The operator of TrainJobs refuses the two in one write. The first brings the record.
-	switch _, isTrainJob := j.adapter.layout.(trainJob); {
-	case !isTrainJob:
+	switch {
+	case !j.adapter.layout.placesFirst:
 		return edit, errors.Join(place(), release())
+	// The first of the two writes brings the record.
 	case jobs.RecordOn(j) == nil:
 		return edit, place()
 	}

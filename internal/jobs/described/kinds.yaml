@@ -1,5 +1,5 @@
 # Kueue's frameworks that can be suspended, each as an entry of the Configuration's jobKinds.
-# Where podSets is missing or incomplete, layouts in builtin.go names the code that finds them.
+# Where podSets is missing or incomplete, layoutOf in builtin.go names the code that finds them.
 
 - apiVersion: jobset.x-k8s.io/v1alpha2
   kind: JobSet

@@ -2,11 +2,15 @@ package described
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	quota "k8s.io/apiserver/pkg/quota/v1"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/jobs"
 )
@@ -35,6 +39,17 @@ func (r ray) podSets(j job) ([]podSet, error) {
 
 func cpuAndMemory(cpu, memory string) corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu), corev1.ResourceMemory: resource.MustParse(memory)}
+}
+
+// guardRayService compares templates in their Go type, since the operator's own update adds empty fields.
+func guardRayService(now, before job) field.ErrorList {
+	sets, _ := now.PodSets()
+	earlier, _ := before.PodSets()
+	samePods := func(a, b kueue.PodSet) bool { return equality.Semantic.DeepEqual(a.Template, b.Template) }
+	if differs("spec.rayClusterConfig.rayVersion", now, before) || !slices.EqualFunc(sets, earlier, samePods) {
+		return forbid("spec.rayClusterConfig", "an upgrade starts a second cluster, which has no quota; deactivate the Workload first")
+	}
+	return nil
 }
 
 // rayJob also has what submits the work: a pod, or a container beside the head.

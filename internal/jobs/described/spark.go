@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -137,4 +138,11 @@ func (spark) restore(j job, originals []jobs.Original) (err error) {
 		}
 	}
 	return err
+}
+
+func guardSpark(now, before job) field.ErrorList {
+	if differs("spec", now, before) && before.State().Outcome != nil {
+		return forbid("spec", "an edit would run it again without quota; create a new one")
+	}
+	return nil
 }

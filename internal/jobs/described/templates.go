@@ -10,7 +10,7 @@ import (
 	"sluice.dev/sluice/internal/jobs/description"
 )
 
-// templates is the layout that a description gives.
+// templates finds the pods where a description says that they are.
 type templates struct{}
 
 // site is one pod template in an object.

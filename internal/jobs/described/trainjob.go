@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -166,6 +167,14 @@ func setOwnPatch(j job, patched []object) error {
 	patches := runtimePatches.Items(j.Object)
 	if i := slices.IndexFunc(patches, isOwnPatch); i >= 0 {
 		return patchedJobs.Set(patches[i], patched)
+	}
+	return nil
+}
+
+// guardTrainJob has the one change that the kind's own definition does not refuse.
+func guardTrainJob(now, before job) field.ErrorList {
+	if trainer := path("spec.trainer"); (trainer.In(now.Object) == nil) != (trainer.In(before.Object) == nil) {
+		return forbid(trainer, "cannot change while the TrainJob is admitted")
 	}
 	return nil
 }
