@@ -24,8 +24,8 @@ import (
 
 const (
 	eventReason = "MultiKueue"
-	// After a refusal the Workload waits this long, and twice as long with each retry, up to maxDoublings times.
-	retrySeconds, maxDoublings = 5, 6
+	// After a refusal the Workload waits this long, and twice as long with each retry, up to the maximum.
+	retrySeconds, maxRetrySeconds = 5, 320
 	// shownMembers is how many a waiting message quotes.
 	shownMembers = 5
 )
@@ -88,7 +88,7 @@ func (r *round) retry(message string, delayed bool) {
 	}
 	if r.setCheck(kueue.CheckStateRetry, message); delayed {
 		state := &r.edited().Status.AdmissionChecks[r.checkIndex()]
-		state.RequeueAfterSeconds = new(int32(retrySeconds << min(max(ptr.Deref(state.RetryCount, 0), 0), maxDoublings)))
+		state.RequeueAfterSeconds = new(workload.BackoffSeconds(retrySeconds, maxRetrySeconds, ptr.Deref(state.RetryCount, 0)))
 	}
 }
 

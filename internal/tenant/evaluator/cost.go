@@ -38,7 +38,7 @@ func (c *Cost) Equal(other *Cost) bool {
 // Ended is what a Pod costs after Until.
 func (c *Cost) Ended() *Cost {
 	ended := *c
-	ended.Usage, ended.Until = corev1.ResourceList{CountOf(Pods()): number(1)}, time.Time{}
+	ended.Usage, ended.Until = corev1.ResourceList{countOf(Pods()): number(1)}, time.Time{}
 	return &ended
 }
 

@@ -40,10 +40,9 @@ type Counts []int32
 func AdmittedCounts(w *kueue.Workload) Counts {
 	counts := make(Counts, len(w.Spec.PodSets))
 	for i := range w.Spec.PodSets {
-		set := &w.Spec.PodSets[i]
 		for _, assignment := range w.Status.Admission.PodSetAssignments {
-			if assignment.Name == set.Name {
-				counts[i] = min(ptr.Deref(assignment.Count, set.Count), workload.RemainingPods(w, set))
+			if assignment.Name == w.Spec.PodSets[i].Name {
+				counts[i] = workload.PodsToRun(w, assignment)
 			}
 		}
 	}

@@ -29,21 +29,20 @@ type Evaluator struct {
 	alias corev1.ResourceName
 }
 
-// registry has the resources that cost more than their count/RESOURCE.
-func registry() []Evaluator {
-	aliased := func(name corev1.ResourceName) Evaluator {
-		return Evaluator{resource: corev1.Resource(string(name)), alias: name}
-	}
-	return []Evaluator{
-		typed(Pods(), isPodName, podCost),
-		typed(corev1.Resource("services"), isServiceName, serviceCost),
-		typed(corev1.Resource("persistentvolumeclaims"), isClaimName, claimCost),
-		typed(Workloads(), isWorkloadName, workloadCost),
-		aliased(corev1.ResourceConfigMaps),
-		aliased(corev1.ResourceQuotas),
-		aliased(corev1.ResourceReplicationControllers),
-		aliased(corev1.ResourceSecrets),
-	}
+// registry has the resources that cost more than their count/RESOURCE. It is never changed.
+var registry = []Evaluator{
+	typed(Pods(), isPodName, podCost),
+	typed(corev1.Resource("services"), isServiceName, serviceCost),
+	typed(corev1.Resource("persistentvolumeclaims"), isClaimName, claimCost),
+	typed(Workloads(), isWorkloadName, workloadCost),
+	aliased(corev1.ResourceConfigMaps),
+	aliased(corev1.ResourceQuotas),
+	aliased(corev1.ResourceReplicationControllers),
+	aliased(corev1.ResourceSecrets),
+}
+
+func aliased(name corev1.ResourceName) Evaluator {
+	return Evaluator{resource: corev1.Resource(string(name)), alias: name}
 }
 
 func typed[T client.Object](resource schema.GroupResource, charges func(corev1.ResourceName) bool, cost func(T) Cost) Evaluator {
@@ -53,7 +52,7 @@ func typed[T client.Object](resource schema.GroupResource, charges func(corev1.R
 
 // For returns the evaluator of any resource.
 func For(resource schema.GroupResource) Evaluator {
-	for _, e := range registry() {
+	for _, e := range registry {
 		if e.resource == resource {
 			return e
 		}
@@ -67,9 +66,9 @@ func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 		resource := schema.ParseGroupResource(counted)
 		// Kubernetes never limits Events, which is how its controllers report a refusal.
 		isEvent := resource.Resource == "events" && (resource.Group == "" || resource.Group == "events.k8s.io")
-		return resource, !isEvent && CountOf(resource) == name
+		return resource, !isEvent && countOf(resource) == name
 	}
-	for _, e := range registry() {
+	for _, e := range registry {
 		if name != "" && name == e.alias || e.charges != nil && e.charges(name) {
 			return e.resource, true
 		}
@@ -88,8 +87,8 @@ func Limited(hard corev1.ResourceList) []schema.GroupResource {
 	return slices.SortedFunc(maps.Keys(found), func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
 }
 
-// CountOf is the name under which a quota limits the number of a resource's objects.
-func CountOf(resource schema.GroupResource) corev1.ResourceName {
+// countOf is the name under which a quota limits the number of a resource's objects.
+func countOf(resource schema.GroupResource) corev1.ResourceName {
 	return corev1.ResourceName(countPrefix + resource.String())
 }
 
@@ -110,7 +109,7 @@ func (e Evaluator) Cost(object client.Object) Cost {
 	if e.cost != nil {
 		cost = e.cost(object)
 	}
-	cost.Usage[CountOf(e.resource)] = number(1)
+	cost.Usage[countOf(e.resource)] = number(1)
 	if e.alias != "" {
 		cost.Usage[e.alias] = number(1)
 	}
