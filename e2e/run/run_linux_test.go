@@ -126,6 +126,24 @@ func TestPreemption(t *testing.T) {
 	b.awaitNothingLeft()
 }
 
+func TestChildrenInGroupsOfTheirOwn(t *testing.T) {
+	b := boxForOne(t)
+	// timeout makes a group, and its parent ends at SIGTERM.
+	b.write("slow", "#!/bin/sh\n"+slowToStop)
+	victim := b.occupy("victim", `timeout 600 ./slow; :`)
+	urgent := b.run("urgent", append([]string{"--priority-class", "urgent"}, shell(brief)...)...)
+	victim.letStop()
+	assert.Zero(t, urgent.status())
+	assert.Equal(t, 143, victim.status())
+
+	p := b.run("leftover", append([]string{"--grace", "100ms"}, shell(`timeout 600 sh -c "trap '' TERM; sleep 600" & exit 3`)...)...)
+	assert.Equal(t, 3, p.status())
+
+	p = b.run("orphan", shell(`pid=$(sleep 0.1 >/dev/null & echo $!); while test -e /proc/$pid; do sleep 0.05; done`)...)
+	assert.Zero(t, p.status(), "an orphan that has ended is collected")
+	b.awaitNothingLeft()
+}
+
 func TestRequeue(t *testing.T) {
 	b := boxForOne(t)
 	p := b.occupy("again", `trap 'rmdir lock; exit 1' TERM; `+untilTold, "--requeue")

@@ -52,15 +52,25 @@ func isZombie(stat procfs.ProcStat) bool { return stat.State == "Z" && stat.NumT
 
 // hasOnlyZombies matters in a container whose first process never collects orphans.
 func hasOnlyZombies(group int) (found bool) {
-	processes, _ := procfs.AllProcs()
-	for _, process := range processes {
-		if stat, err := process.Stat(); err == nil && stat.PGRP == group {
+	for _, stat := range allProcesses() {
+		if stat.PGRP == group {
 			if found = true; !isZombie(stat) {
 				return false
 			}
 		}
 	}
 	return found
+}
+
+// allProcesses leaves out those that /proc hides.
+func allProcesses() (stats []procfs.ProcStat) {
+	processes, _ := procfs.AllProcs()
+	for _, process := range processes {
+		if stat, err := process.Stat(); err == nil {
+			stats = append(stats, stat)
+		}
+	}
+	return stats
 }
 
 // A claim is a name in the abstract namespace of Unix sockets. All users share that, it needs no directory,

@@ -15,7 +15,8 @@ import (
 // lookInterval is the time between two looks at processes that are not ours to wait for.
 const lookInterval = 100 * time.Millisecond
 
-// group is a running command, with all that it has started in its process group.
+// group is a running command, with all that it has started. Those that have made a process group of their own, as
+// `timeout` does, are strays.
 type group struct {
 	id int
 	// changes has each suspension of the command, and last its end.
@@ -52,6 +53,7 @@ func startGroup(args, environment []string, foreground bool) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
+	machine.AdoptOrphans()
 	g, started := &group{changes: make(chan syscall.WaitStatus)}, make(chan error)
 	go func() {
 		// Linux counts the thread that forks as the parent whose death it signals.
@@ -95,10 +97,24 @@ func isSuspension(status syscall.WaitStatus) bool { return !status.Exited() && !
 // signal has nothing to do about a group that has gone, or whose rest belongs to another user.
 func (g *group) signal(s syscall.Signal) { _ = syscall.Kill(-g.id, s) }
 
+// signalStrays is only for the end. Until then they are the business of what started them, such as a shell's jobs.
+func (g *group) signalStrays(signals ...syscall.Signal) {
+	for _, stray := range machine.DescendantGroups() {
+		for _, s := range signals {
+			if stray != g.id {
+				_ = syscall.Kill(-stray, s)
+			}
+		}
+	}
+}
+
 // terminate also wakes those that are suspended, so that they can act on it.
 func (g *group) terminate() {
 	g.signal(syscall.SIGTERM)
 	g.signal(syscall.SIGCONT)
+	g.signalStrays(syscall.SIGTERM, syscall.SIGCONT)
 }
 
-func (g *group) isGone() bool { return machine.GroupIsGone(g.id) }
+func (g *group) isGone() bool {
+	return machine.GroupIsGone(g.id) && len(machine.DescendantGroups()) == 0
+}

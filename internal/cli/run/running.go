@@ -9,6 +9,8 @@ import (
 	"time"
 
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
+
+	"sluice.dev/sluice/internal/machine"
 )
 
 const (
@@ -29,6 +31,7 @@ type execution struct {
 	// sent is the last signal with which the user asked it to end.
 	sent        syscall.Signal
 	isSuspended bool
+	isKilled    bool
 	// deadline is zero if there is none.
 	deadline time.Time
 
@@ -94,6 +97,9 @@ func (s *supervisor) troubleWhileRunning(ctx context.Context) func(error) {
 
 // follow returns when the group has gone.
 func (e *execution) follow(verdict <-chan step) {
+	childEnded := make(chan os.Signal, 1)
+	signal.Notify(childEnded, syscall.SIGCHLD)
+	defer signal.Stop(childEnded)
 	for orphaned := e.orphaned; e.status == nil || !e.group.isGone(); {
 		select {
 		case status := <-e.group.changes:
@@ -112,8 +118,15 @@ func (e *execution) follow(verdict <-chan step) {
 		case <-e.slow:
 			e.console.note("%s. The command has had SIGTERM, and has %s in all to end", e.cause.message, e.grace)
 		case <-e.graceOver:
+			e.isKilled = true
 			e.group.signal(syscall.SIGKILL)
+		case <-childEnded:
+			machine.CollectOrphans(e.group.id)
 		case <-e.look:
+		}
+		// Strays cannot be signalled all at once, so one may have started another meanwhile.
+		if e.isKilled {
+			e.group.signalStrays(syscall.SIGKILL)
 		}
 	}
 }
