@@ -57,7 +57,7 @@ func (o *objects) store(object runtime.Object, exists bool) {
 	case *v1alpha1.Placement:
 		o.storePlacement(object, exists)
 	case *kueue.Workload:
-		set(o.workloads, types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, new(Summarize(object)), exists)
+		set(o.workloads, types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, new(summarize(object)), exists)
 	}
 }
 

@@ -75,9 +75,14 @@ func TestStates(t *testing.T) {
 		"Inactive, deactivated, ":            `spec: {active: false}, status: {conditions: [{type: Evicted, status: "True", reason: Preempted}]}`,
 		"Inactive, out of time, ":            `spec: {active: false}, status: {conditions: [{type: Evicted, status: "True", reason: DeactivatedDueToMaximumExecutionTimeExceeded}]}`,
 	} {
-		w := Summarize(parse[kueue.Workload](t, "{%s}", fields))
+		w := summarize(parse[kueue.Workload](t, "{%s}", fields))
 		assert.Equal(t, want, fmt.Sprintf("%s, %s, %s", w.State, w.Reason, Requests(w.Requests)))
 	}
+}
+
+func TestTheControllerIsTheOwner(t *testing.T) {
+	w := parse[kueue.Workload](t, `metadata: {ownerReferences: [{kind: Run, name: a}, {kind: Job, name: b, controller: true}]}`)
+	assert.Equal(t, "job/b", summarize(w).Owner)
 }
 
 func TestOrder(t *testing.T) {

@@ -14,14 +14,14 @@ import (
 	"sluice.dev/sluice/internal/workload"
 )
 
-// Summarize leaves out what takes other objects to know: the position, and the ClusterQueue of one without quota.
-func Summarize(w *kueue.Workload) Workload {
+// summarize leaves out what takes other objects to know: the position, and the ClusterQueue of one without quota.
+func summarize(w *kueue.Workload) Workload {
 	s := Workload{
 		Namespace: w.Namespace, Name: w.Name, UID: w.UID, LocalQueue: string(w.Spec.QueueName),
 		Priority: ptr.Deref(w.Spec.Priority, 0), QueuedAt: workload.QueuedAt(w), Requests: requestsOf(w),
 	}
 	// The Pods of a group all own its Workload, which has the group's name.
-	if owners := w.OwnerReferences; len(owners) == 1 {
+	if owners := workload.Owners(w); len(owners) == 1 {
 		s.Owner = strings.ToLower(owners[0].Kind) + "/" + owners[0].Name
 	}
 	if admission := w.Status.Admission; admission != nil {
