@@ -35,6 +35,10 @@ func TestCancelEndsJobsForGood(t *testing.T) {
 	assert.Regexp(t, `job-first-\w+ +main +Running .*\njob-second-\w+ +main +Waiting +1 .* waits for cpu\njob-third-\w+ +main +Waiting +2 `, c.says("list"))
 	assert.Regexp(t, `1 running, 2 waiting\n(.*\n)?.* cpu +■+ +0.01 / 0.01\n`, c.says("status", c.namespace))
 
+	c.submitJob("early", withJobLabel(jobs.PriorityClassLabel, c.namespace))
+	assert.Equal(t, "Deleted the Job early, which had no Workload yet.\n", c.says("cancel", "jobs/early"))
+	c.AwaitGone("job/early")
+
 	release := c.holdPod(pod.Name)
 	assert.Contains(t, c.says("cancel", "job/first", "--wait=false"), "deleted the Job first")
 	_, stderr, err := c.cli("", "cancel", "job.batch/first", "-n", c.namespace, "--timeout=1s")

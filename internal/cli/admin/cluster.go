@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -96,14 +96,10 @@ func Failure(doing string, r Ref, err error) error {
 
 // List returns those objects of a kind, in all namespaces, that keep accepts. It holds no others in memory for long.
 func (c *Cluster) List(ctx context.Context, kind schema.GroupVersionKind, keep func(*unstructured.Unstructured) bool) (kept []*unstructured.Unstructured, err error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return c.For(Ref{Kind: kind}).List(ctx, options)
-	})
-	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		if object := item.(*unstructured.Unstructured); keep(object) {
+	err = connect.Each(ctx, c.For(Ref{Kind: kind}).List, metav1.ListOptions{}, func(object *unstructured.Unstructured) {
+		if keep(object) {
 			kept = append(kept, object)
 		}
-		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", Resource(kind).GroupResource(), err)

@@ -97,6 +97,14 @@ func (c *canceller) run(ctx context.Context, references []string) error {
 func (c *canceller) find(ctx context.Context, references []string) (workloads []*kueue.Workload, errs []error) {
 	for _, reference := range references {
 		found, err := c.server.FindWorkloads(ctx, reference)
+		if none, ok := errors.AsType[connect.NoWorkloadError](err); ok {
+			if job := c.jobBeforeItsWorkload(ctx, none.Owner); job != nil {
+				if err = c.deleteJob(ctx, job); err == nil {
+					c.out.Printf("Deleted the Job %s, which had no Workload yet.\n", job.Name)
+					continue
+				}
+			}
+		}
 		if err != nil {
 			errs = append(errs, c.server.Explain(err))
 			continue

@@ -13,12 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/cli/connect"
+	"sluice.dev/sluice/internal/jobs"
 	"sluice.dev/sluice/internal/runs"
 	"sluice.dev/sluice/internal/workload"
 )
+
+var jobKind = batchv1.SchemeGroupVersion.WithKind("Job")
 
 func (c *canceller) workloads() kueueclient.WorkloadInterface {
 	return c.server.Kueue.KueueV1beta2().Workloads(c.server.Namespace)
@@ -37,7 +42,7 @@ func (c *canceller) end(ctx context.Context, w *kueue.Workload) (deed string, er
 		return "", errors.New("--force is only for a Workload of 'sluice run'")
 	}
 	switch owner := workload.Owners(w)[0]; schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind) {
-	case batchv1.SchemeGroupVersion.WithKind("Job"):
+	case jobKind:
 		return c.endJob(ctx, w, owner)
 	case corev1.SchemeGroupVersion.WithKind("Pod"):
 		return c.endPods(ctx, w, owner)
@@ -48,8 +53,7 @@ func (c *canceller) end(ctx context.Context, w *kueue.Workload) (deed string, er
 
 // endJob deletes the Job, because Sluice makes a Job's Workload again.
 func (c *canceller) endJob(ctx context.Context, w *kueue.Workload, owner metav1.OwnerReference) (deed string, err error) {
-	jobs := c.server.Kube.BatchV1().Jobs(w.Namespace)
-	job, err := jobs.Get(ctx, owner.Name, metav1.GetOptions{})
+	job, err := c.server.Kube.BatchV1().Jobs(w.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if err == nil {
 		deed = ", and deleted the Job " + job.Name
 		switch controller := metav1.GetControllerOf(job); {
@@ -61,10 +65,7 @@ func (c *canceller) endJob(ctx context.Context, w *kueue.Workload, owner metav1.
 		default:
 			return c.deactivate(ctx, w, fmt.Sprintf("%s %s would make another Job", controller.Kind, controller.Name))
 		}
-		// In the foreground, the Job keeps its quota until its pods are gone.
-		err = jobs.Delete(ctx, job.Name, metav1.DeleteOptions{
-			PropagationPolicy: new(metav1.DeletePropagationForeground), Preconditions: metav1.NewUIDPreconditions(string(job.UID)),
-		})
+		err = c.deleteJob(ctx, job)
 	}
 	switch {
 	case apierrors.IsForbidden(err):
@@ -73,6 +74,30 @@ func (c *canceller) endJob(ctx context.Context, w *kueue.Workload, owner metav1.
 		return "", c.delete(ctx, w)
 	}
 	return deed, err
+}
+
+// deleteJob does so in the foreground, where the Job keeps its quota until its pods are gone.
+func (c *canceller) deleteJob(ctx context.Context, job *batchv1.Job) error {
+	return c.server.Kube.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, metav1.DeleteOptions{
+		PropagationPolicy: new(metav1.DeletePropagationForeground), Preconditions: metav1.NewUIDPreconditions(string(job.UID)),
+	})
+}
+
+// jobBeforeItsWorkload returns nil unless the owner is a Job that waits for a Workload, which would then start it.
+// A Job has none for a moment after its creation, and for as long as its priority class is missing.
+func (c *canceller) jobBeforeItsWorkload(ctx context.Context, owner connect.Owner) *batchv1.Job {
+	name, isJob := owner.NameAs(jobKind)
+	if !isJob || c.force {
+		return nil
+	}
+	job, err := c.server.Kube.BatchV1().Jobs(c.server.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil || job.Labels[jobs.QueueLabel] == "" || !ptr.Deref(job.Spec.Suspend, false) {
+		return nil
+	}
+	if controller := metav1.GetControllerOf(job); controller != nil && controller.Kind != "CronJob" {
+		return nil
+	}
+	return job
 }
 
 // endPods deletes the Workload, upon which Sluice deletes its Pods. Only that ends a group that has been evicted.

@@ -97,16 +97,15 @@ func (f *Flags) names(namespaced bool, resource schema.GroupVersionResource) cob
 	})
 }
 
-func (s *Server) listMetadata(ctx context.Context, resource schema.GroupVersionResource, namespace string) ([]metav1.PartialObjectMetadata, error) {
+func (s *Server) listMetadata(ctx context.Context, resource schema.GroupVersionResource, namespace string) (objects []metav1.PartialObjectMetadata, err error) {
 	client, err := metadata.NewForConfig(s.Config)
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+	err = Each(ctx, client.Resource(resource).Namespace(namespace).List, metav1.ListOptions{}, func(object *metav1.PartialObjectMetadata) {
+		objects = append(objects, *object)
+	})
+	return objects, err
 }
 
 // plainName needs no quoting. An owner's name can be any text, and some shells expand what a completion offers.

@@ -8,9 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/workload"
@@ -28,9 +26,8 @@ func (s *Server) FindWorkloads(ctx context.Context, reference string) ([]kueue.W
 	}
 	// kubectl also takes jobs/NAME and job.batch/NAME, and prints the latter.
 	kind, group, _ := strings.Cut(strings.ToLower(kind), ".")
-	kind = strings.TrimSuffix(kind, "s")
-	if kind != "workload" && kind != "wl" {
-		return s.ownedBy(ctx, kind, group, name)
+	if owner := (Owner{kind, group, name}); !owner.isKind("Workload") && !owner.isKind("wl") {
+		return s.ownedBy(ctx, owner)
 	}
 	found, err := s.Kueue.KueueV1beta2().Workloads(s.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) && !isUnserved(err) {
@@ -42,31 +39,48 @@ func (s *Server) FindWorkloads(ctx context.Context, reference string) ([]kueue.W
 }
 
 // ownedBy reads only Workloads, which is all that a member is sure to be allowed.
-func (s *Server) ownedBy(ctx context.Context, kind, group, name string) (owned []kueue.Workload, err error) {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return s.Kueue.KueueV1beta2().Workloads(s.Namespace).List(ctx, options)
-	})
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		w := item.(*kueue.Workload)
-		if slices.ContainsFunc(workload.Owners(w), func(owner metav1.OwnerReference) bool {
-			return owner.Name == name && strings.EqualFold(owner.Kind, kind) && isInGroup(owner, group)
-		}) {
+func (s *Server) ownedBy(ctx context.Context, owner Owner) (owned []kueue.Workload, err error) {
+	err = Each(ctx, s.Kueue.KueueV1beta2().Workloads(s.Namespace).List, metav1.ListOptions{}, func(w *kueue.Workload) {
+		if slices.ContainsFunc(workload.Owners(w), owner.is) {
 			owned = append(owned, *w)
 		}
-		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	if len(owned) == 0 {
-		return nil, fmt.Errorf("no Workload in the namespace %s belongs to the %s %q; see 'sluice list', and check that it has the label kueue.x-k8s.io/queue-name", s.Namespace, strings.TrimSuffix(kind+"."+group, "."), name)
+		return nil, NoWorkloadError{s.Namespace, owner}
 	}
 	slices.SortStableFunc(owned, func(a, b kueue.Workload) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	return owned, nil
 }
 
-// isInGroup takes what follows a kind for kubectl: nothing, GROUP or VERSION.GROUP.
-func isInGroup(owner metav1.OwnerReference, group string) bool {
-	kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
-	return group == "" || group == kind.Group || strings.TrimSuffix(group, ".") == strings.TrimSuffix(kind.Version+"."+kind.Group, ".")
+// Owner is KIND[.GROUP]/NAME, as a user has typed it.
+type Owner struct{ kind, group, name string }
+
+// NameAs returns the name, if the user may have meant that kind.
+func (o Owner) NameAs(kind schema.GroupVersionKind) (string, bool) {
+	// What follows a kind for kubectl is nothing, GROUP or VERSION.GROUP.
+	isInGroup := o.group == "" || o.group == kind.Group || strings.TrimSuffix(o.group, ".") == strings.TrimSuffix(kind.Version+"."+kind.Group, ".")
+	return o.name, isInGroup && o.isKind(kind.Kind)
+}
+
+func (o Owner) isKind(kind string) bool {
+	return strings.EqualFold(o.kind, kind) || strings.EqualFold(o.kind, kind+"s")
+}
+
+func (o Owner) is(reference metav1.OwnerReference) bool {
+	name, isKind := o.NameAs(schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind))
+	return isKind && name == reference.Name
+}
+
+// NoWorkloadError says that an owner has no Workload. It may not exist either.
+type NoWorkloadError struct {
+	namespace string
+	Owner     Owner
+}
+
+func (e NoWorkloadError) Error() string {
+	kind := strings.TrimSuffix(strings.TrimSuffix(e.Owner.kind, "s")+"."+e.Owner.group, ".")
+	return fmt.Sprintf("no Workload in the namespace %s belongs to the %s %q; see 'sluice list', and check that it has the label kueue.x-k8s.io/queue-name", e.namespace, kind, e.Owner.name)
 }

@@ -12,9 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/tools/pager"
 	resourcehelpers "k8s.io/component-helpers/resource"
 
 	"sluice.dev/sluice/internal/cli/connect"
@@ -64,12 +62,8 @@ func NewCommand() *cobra.Command {
 // readNodes takes from each Node's allocatable resources what the pods ask for that are always there.
 func readNodes(ctx context.Context, server *connect.Server) (nodes []*corev1.Node, remarks []string, err error) {
 	byName := map[string]*corev1.Node{}
-	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return server.Kube.CoreV1().Nodes().List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		node := item.(*corev1.Node)
+	err = connect.Each(ctx, server.Kube.CoreV1().Nodes().List, metav1.ListOptions{}, func(node *corev1.Node) {
 		nodes, byName[node.Name] = append(nodes, node), node
-		return nil
 	})
 	if err != nil {
 		return nil, nil, err
@@ -77,13 +71,11 @@ func readNodes(ctx context.Context, server *connect.Server) (nodes []*corev1.Nod
 	if len(nodes) == 0 {
 		return nil, nil, errors.New("this server has no Nodes; for a queue with this machine's CPUs and GPUs, start it with 'sluice serve --local-queue'")
 	}
-	err = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return server.Kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
-	}).EachListItem(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}, func(item runtime.Object) error {
-		if pod := item.(*corev1.Pod); byName[pod.Spec.NodeName] != nil && isResident(pod) {
+	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	err = connect.Each(ctx, server.Kube.CoreV1().Pods(metav1.NamespaceAll).List, unfinished, func(pod *corev1.Pod) {
+		if byName[pod.Spec.NodeName] != nil && isResident(pod) {
 			subtract(byName[pod.Spec.NodeName].Status.Allocatable, resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{}))
 		}
-		return nil
 	})
 	switch {
 	case apierrors.IsForbidden(err):

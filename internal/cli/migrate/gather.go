@@ -9,14 +9,13 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/tools/pager"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/admin"
+	"sluice.dev/sluice/internal/cli/connect"
 	"sluice.dev/sluice/internal/cli/migrate/check"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
@@ -128,14 +127,10 @@ func (m *migration) gatherDependents(ctx context.Context, s *check.Setup) error 
 			} else if !resource.Namespaced || kind.Group == "" && kind.Kind != "Pod" || strings.HasSuffix(kind.Group, kueue.GroupVersion.Group) || kind.Kind == "Event" {
 				continue
 			}
-			pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return m.Dynamic.Resource(kind.GroupVersion().WithResource(resource.Name)).List(ctx, options)
-			})
-			err := pages.EachListItemWithAlloc(ctx, options, func(item runtime.Object) error {
-				if object := item.(*unstructured.Unstructured); metav1.GetControllerOf(object) == nil {
+			err := connect.Each(ctx, m.Dynamic.Resource(kind.GroupVersion().WithResource(resource.Name)).List, options, func(object *unstructured.Unstructured) {
+				if metav1.GetControllerOf(object) == nil {
 					s.Objects = append(s.Objects, check.Object{Unstructured: object})
 				}
-				return nil
 			})
 			if err != nil {
 				s.Report.Add(check.Unchecked, admin.Resource(kind).GroupResource().String(), "It cannot be listed: "+err.Error(), "")
