@@ -123,7 +123,7 @@ func (h *Host) setUp(ctx context.Context) (*Host, error) {
 	if err := h.refuseKueue(ctx); err != nil {
 		return nil, notAdministrator(err)
 	}
-	_, err := h.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: objectMeta("", h.Namespace)}, metav1.CreateOptions{})
+	_, err := h.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: ObjectMeta("", h.Namespace)}, metav1.CreateOptions{})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, notAdministrator(err)
 	}

@@ -128,7 +128,7 @@ func RBAC(namespace string) []runtime.Object {
 }
 
 func account(namespace, name string) *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: objectMeta(namespace, name)}
+	return &corev1.ServiceAccount{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"}, ObjectMeta: ObjectMeta(namespace, name)}
 }
 
 func subject(namespace, account string) []rbacv1.Subject {
@@ -136,23 +136,23 @@ func subject(namespace, account string) []rbacv1.Subject {
 }
 
 func role(namespace, name string, rules []rbacv1.PolicyRule) *rbacv1.Role {
-	return &rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: objectMeta(namespace, name), Rules: rules}
+	return &rbacv1.Role{TypeMeta: rbacKind("Role"), ObjectMeta: ObjectMeta(namespace, name), Rules: rules}
 }
 
 func binding(namespace, role string, subjects []rbacv1.Subject) *rbacv1.RoleBinding {
 	return &rbacv1.RoleBinding{
-		TypeMeta: rbacKind("RoleBinding"), ObjectMeta: objectMeta(namespace, role),
+		TypeMeta: rbacKind("RoleBinding"), ObjectMeta: ObjectMeta(namespace, role),
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role}, Subjects: subjects,
 	}
 }
 
 func clusterRole(name string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
-	return &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: objectMeta("", name), Rules: rules}
+	return &rbacv1.ClusterRole{TypeMeta: rbacKind("ClusterRole"), ObjectMeta: ObjectMeta("", name), Rules: rules}
 }
 
 func clusterBinding(role string, subjects []rbacv1.Subject) *rbacv1.ClusterRoleBinding {
 	return &rbacv1.ClusterRoleBinding{
-		TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: objectMeta("", role),
+		TypeMeta: rbacKind("ClusterRoleBinding"), ObjectMeta: ObjectMeta("", role),
 		RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: subjects,
 	}
 }
@@ -161,6 +161,7 @@ func rbacKind(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 }
 
-func objectMeta(namespace, name string) metav1.ObjectMeta {
+// ObjectMeta names one of Sluice's own objects, and labels it as such.
+func ObjectMeta(namespace, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: Labels()}
 }

@@ -23,6 +23,7 @@ import (
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/cli/connect"
 	sluiceconfig "sluice.dev/sluice/internal/config"
+	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/multikueue/courier"
 	"sluice.dev/sluice/internal/survey"
 )
@@ -111,23 +112,17 @@ func (o options) run(ctx context.Context, member *rest.Config) error {
 	if err := m.watch(ctx, &running, c.Notify); err != nil || ctx.Err() != nil {
 		return err
 	}
-	changed := make(chan struct{}, 1)
-	wake := func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
+	changed := host.NewSignal()
 	var connected atomic.Bool
 	reached := logChanges(ctx, "Connected to the member", "Cannot reach the member; sending no heartbeat")
 	running.Go(func() {
 		c.Run(ctx, member, func(err error) {
 			reached(err)
 			connected.Store(err == nil)
-			wake()
+			changed.Raise()
 		})
 	})
-	capacity := survey.New(member, wake, kinds...)
+	capacity := survey.New(member, changed.Raise, kinds...)
 	defer capacity.Close()
 	surveyed := logChanges(ctx, "Following the member's capacity", "Cannot read the member's capacity; the last report stands")
 	beaten := logChanges(ctx, "Reporting to the manager", "Cannot report to the manager; work that runs carries on")

@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-	"sigs.k8s.io/kueue/client-go/clientset/versioned"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
 	"sluice.dev/sluice/internal/cli/connect"
@@ -29,26 +26,6 @@ const (
 	// maxRefusals outlasts a kube-apiserver that has yet to read its roles.
 	maxRefusals = 20
 )
-
-// dialer reads the kubeconfig afresh each time, because a server that was wiped has new certificates.
-type dialer struct {
-	lock    sync.Mutex
-	flags   *connect.Flags
-	command *cobra.Command
-	// isUnattended keeps a credential plugin from reading the command's input.
-	isUnattended bool
-}
-
-func (d *dialer) connect() (*connect.Server, error) {
-	d.lock.Lock()
-	defer d.lock.Unlock()
-	server, err := d.flags.Connect(d.command)
-	if err == nil && d.isUnattended && server.Config.ExecProvider != nil {
-		server.Config.ExecProvider.StdinUnavailable = true
-		server.Kueue, err = versioned.NewForConfig(server.Config)
-	}
-	return server, err
-}
 
 // ticket is a run's Workload.
 type ticket struct {

@@ -53,14 +53,10 @@ func (c Config) servicePort() int32 {
 	return 443
 }
 
-func (c Config) objectMeta(namespace, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: host.Labels()}
-}
-
 // service is the Service, with the endpoints that no controller would give it.
 func (c Config) service() []client.Object {
 	service := &corev1.Service{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: c.objectMeta(c.Host.Namespace, host.Name),
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: host.ObjectMeta(c.Host.Namespace, host.Name),
 		Spec: corev1.ServiceSpec{
 			Type:  corev1.ServiceTypeClusterIP,
 			Ports: []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: c.servicePort(), TargetPort: intstr.FromInt32(int32(c.Port))}},
@@ -87,7 +83,7 @@ func (c Config) service() []client.Object {
 func (c Config) endpointSlice() *discoveryv1.EndpointSlice {
 	slice := &discoveryv1.EndpointSlice{
 		TypeMeta:    metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: "EndpointSlice"},
-		ObjectMeta:  c.objectMeta(c.Host.Namespace, host.Name),
+		ObjectMeta:  host.ObjectMeta(c.Host.Namespace, host.Name),
 		AddressType: discoveryv1.AddressTypeIPv4,
 		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{c.Address.IP.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
 		Ports:       []discoveryv1.EndpointPort{{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: new(int32(c.Port))}},
@@ -102,7 +98,7 @@ func (c Config) endpointSlice() *discoveryv1.EndpointSlice {
 //nolint:staticcheck // Endpoints are for the hosts on which they are not deprecated yet.
 func (c Config) endpoints() *corev1.Endpoints {
 	endpoints := &corev1.Endpoints{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"}, ObjectMeta: c.objectMeta(c.Host.Namespace, host.Name),
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Endpoints"}, ObjectMeta: host.ObjectMeta(c.Host.Namespace, host.Name),
 		Subsets: []corev1.EndpointSubset{{
 			Addresses: []corev1.EndpointAddress{{IP: c.Address.IP.String()}},
 			Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: int32(c.Port)}},

@@ -207,7 +207,7 @@ func (c *Certificate) AddListener(listener dynamiccertificates.Listener) {
 
 func (c Config) caConfigMap(bundle []byte) *corev1.ConfigMap {
 	return &corev1.ConfigMap{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: c.objectMeta(c.Host.Namespace, host.CAConfigMap),
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: host.ObjectMeta(c.Host.Namespace, host.CAConfigMap),
 		Data: map[string]string{corev1.ServiceAccountRootCAKey: string(bundle)},
 	}
 }

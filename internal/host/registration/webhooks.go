@@ -43,7 +43,7 @@ func (r *Registration) webhookSet() (webhookSet, error) {
 	if err != nil {
 		return webhookSet{}, err
 	}
-	version, meta := admissionregistrationv1.SchemeGroupVersion.String(), r.objectMeta("", host.Name)
+	version, meta := admissionregistrationv1.SchemeGroupVersion.String(), host.ObjectMeta("", host.Name)
 	meta.Annotations = map[string]string{startedAnnotation: r.started}
 	s := webhookSet{
 		digest:     fmt.Sprintf("%.16x", sha256.Sum256(content)),
