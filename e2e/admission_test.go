@@ -21,9 +21,10 @@ func TestAdmitsInTurnAcrossACrash(t *testing.T) {
 	s.Await("workload/second", waitMessage, "couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor default, 2 more needed")
 	s.Await("clusterqueue/shared", counts, "1 1 1 3")
 	s.Await("localqueue/main", counts, "1 1 1 3")
-	require.Regexp(t, `NAME +QUEUE +RESERVED IN +ADMITTED +FINISHED +AGE\nfirst +main +shared +True +\d+s\nsecond +main +\d+s\n`, s.Kubectl("get", "kwl"))
+	require.Regexp(t, `NAME +QUEUE +RESERVED IN +ADMITTED +FINISHED +AGE\nfirst +main +shared +True +\w+\nsecond +main +\w+\n`, s.Kubectl("get", "kwl"))
 	require.Regexp(t, `NAME +COHORT +STRATEGY +PENDING WORKLOADS +ADMITTED WORKLOADS\nshared +BestEffortFIFO +1 +1\n`, s.Kubectl("get", "cq", "-o", "wide"))
 	s.Await("events", `{.items[?(@.involvedObject.name=="second")].reason}`, "Pending")
+	s.awaitEventSaying("Admitted by ClusterQueue shared")
 	require.Regexp(t, `(?s)Events:.*Normal +Admitted .*Admitted by ClusterQueue shared`, s.Kubectl("describe", "workload", "first"))
 
 	everything := []string{"get", "workloads,lq,cq,rf", "-o", "yaml", "--show-managed-fields"}

@@ -19,6 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"sluice.dev/sluice/e2e/internal/lab"
 )
 
 // shell runs programs with an empty home, and no environment but what a test gives it.
@@ -311,7 +313,10 @@ func TestTerminalGetsColourAndNoControlCharacters(t *testing.T) {
 
 func TestStatusWatchOutlivesTheServer(t *testing.T) {
 	t.Parallel()
-	s := serve(t)
+	ports, err := lab.FreePorts(t.Context(), 1)
+	require.NoError(t, err)
+	port := fmt.Sprint("--secure-port=", ports[0])
+	s := serve(t, port)
 	s.Apply(flavor("f"), queues(cpuQuota("1")))
 	sh := s.shell()
 	screen, pipe := sh.inTerminal(80, "status", "--watch"), sh.inPipe("status", "--watch")
@@ -324,12 +329,11 @@ func TestStatusWatchOutlivesTheServer(t *testing.T) {
 	s.Apply(workload("a", "1"))
 	expect("1 running")
 
-	port := s.Config.Host[strings.LastIndexByte(s.Config.Host, ':')+1:]
 	s.Kill()
 	expect("Out of date: ")
 	screen.expect("1 running")
 	assert.Contains(t, sh.refused("status", "--watch"), "cannot reach")
-	s.start("--secure-port", port)
+	s.start(port)
 	s.Apply(workload("b", "1"))
 	expect("1 waiting")
 	pipe.interrupt()

@@ -117,7 +117,7 @@ func TestMemberIsCutOffAndComesBack(t *testing.T) {
 			f.awaitWorkload("long", isOn("near"))
 			f.awaitStarts("long", 2)
 			far.awaitOnly("long")
-			assert.Contains(t, f.Field("events", "{.items[*].message}"), `Reserving remote lost, Previously: "Ready"`)
+			f.awaitEventSaying(`Reserving remote lost, Previously: "Ready"`)
 			far.relay.Set(lab.Up)
 			far.awaitOnly()
 			near.end("long", "Succeeded")

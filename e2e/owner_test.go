@@ -60,6 +60,15 @@ func (o jobOwner) awaitEvent(reason string) {
 	}, patience, poll)
 }
 
+// awaitEventSaying is for what follows a state, since Events are written in the background.
+func (s *server) awaitEventSaying(text string) {
+	s.t.Helper()
+	require.EventuallyWithT(s.t, func(c *assert.CollectT) {
+		got, stderr, _ := s.Try("", "get", "events", "-o", "jsonpath={.items[*].message}")
+		assert.Contains(c, got, text, stderr)
+	}, patience, poll)
+}
+
 // applyStatus is a forced server-side apply on the version that status was given.
 func (o jobOwner) applyStatus(manager string, status func(stored kueue.WorkloadStatus) kueue.WorkloadStatus) *kueue.Workload {
 	o.s.t.Helper()

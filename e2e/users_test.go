@@ -118,6 +118,7 @@ func TestMemberRunsWorkAndCannotAdmitIt(t *testing.T) {
 		first.await("Evicted", "False QuotaReserved")
 	}
 	assert.Contains(t, patchStatus("full", "strategic", `{"status":{"conditions":[`+condition("Finished", "False", "Again")+`]}}`), "status.conditions[Finished]: Forbidden")
+	first.awaitEvent("Preempted")
 	assert.Contains(t, ada.Kubectl("describe", "workload", "first"), "Preempted")
 
 	// The victim of a member's Workload may be none of their business.

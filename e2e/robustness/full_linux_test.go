@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sluice.dev/sluice/e2e/internal/lab"
 	"sluice.dev/sluice/e2e/internal/traffic"
 )
 
@@ -102,7 +103,9 @@ func TestQuotaRefusesCreatesUntilThereIsRoom(t *testing.T) {
 
 func TestFullDiskRefusesCreatesUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
-	f := &filling{server: newServer(t)}
+	ports, err := lab.FreePorts(t.Context(), 1)
+	require.NoError(t, err)
+	f := &filling{server: newServer(t, "--secure-port", fmt.Sprint(ports[0]))}
 	f.mountSmallDisk("16m")
 	f.start()
 	require.NoError(t, traffic.Prepare(t.Context(), f.Client))
@@ -114,7 +117,7 @@ func TestFullDiskRefusesCreatesUntilThereIsRoom(t *testing.T) {
 	manifest := filepath.Join(f.dir, "flavor.yaml")
 	require.NoError(t, os.WriteFile(manifest, []byte("{apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: new}}"), 0o600))
 	f.Kill()
-	f.flags = []string{"--manifests", manifest, "--secure-port", f.Config.Host[strings.LastIndex(f.Config.Host, ":")+1:]}
+	f.flags = append(f.flags, "--manifests", manifest)
 	f.start()
 	f.work()
 

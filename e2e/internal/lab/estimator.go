@@ -23,17 +23,13 @@ var estimatorPort = regexp.MustCompile(`Listening on 127\.0\.0\.1:(\d+)\n`)
 
 // StartEstimator answers for the cluster of a kubeconfig under a name, until ctx ends. Its files are in dir.
 func StartEstimator(ctx context.Context, binary, dir, kubeconfig, name string) (*Estimator, error) {
-	e := &Estimator{dir: dir}
-	encoded, err := pki.NewAuthority()
+	authority, bundle, err := newAuthority()
 	if err != nil {
 		return nil, err
 	}
-	if e.authority, err = pki.ParseAuthority(encoded); err != nil {
-		return nil, err
-	}
-	bundle, bundleErr := e.authority.Bundle()
+	e := &Estimator{dir: dir, authority: authority}
 	manager, err := e.authority.Client("manager")
-	if err := errors.Join(bundleErr, err, os.WriteFile(e.file("ca"), bundle, 0o600), e.write("manager", manager), e.Rename(name)); err != nil {
+	if err := errors.Join(err, os.WriteFile(e.file("ca"), bundle, 0o600), e.write("manager", manager), e.Rename(name)); err != nil {
 		return nil, err
 	}
 	e.Process, err = start(ctx, dir, binary, "estimator", "--kubeconfig", kubeconfig, "--bind-address", "127.0.0.1", "--secure-port", "0",

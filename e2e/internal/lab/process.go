@@ -4,8 +4,6 @@ package lab
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,22 +92,4 @@ func (p *Process) Kill() {
 func (p *Process) Wait() error {
 	<-p.exited
 	return p.err
-}
-
-// FreePorts returns ports that were free a moment ago. They are below those that the kernel hands out, one of which
-// any new connection could take before the server is up.
-func FreePorts(ctx context.Context, n int) (ports []int, err error) {
-	const first, count, tries = 12000, 20000, 100
-	for range n + tries {
-		port := first + rand.IntN(count)
-		var listener net.Listener
-		if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port)); err != nil {
-			continue
-		}
-		defer listener.Close()
-		if ports = append(ports, port); len(ports) == n {
-			return ports, nil
-		}
-	}
-	return nil, err
 }
