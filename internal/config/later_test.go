@@ -77,3 +77,12 @@ func TestGatesThatSwitchASetting(t *testing.T) {
 	assert.Equal(t, Default(), s)
 	assert.Equal(t, []string{"DisableWaitForPodsReady=false"}, warned)
 }
+
+// Sluice always reports on cohorts, and its incremental dispatcher goes by the clusters' names.
+func TestLaterGatesWarnOfWhatSluiceDoesNotDo(t *testing.T) {
+	const order = "MultiKueueIncrementalDispatcherRespectConfigOrder"
+	_, warned := mustLoad(t, header(kueueV1beta2), "--feature-gates=MetricsForCohorts=false,"+order+"=true")
+	assert.Equal(t, []string{"MetricsForCohorts=false", order + "=true"}, warned)
+	_, warned = mustLoad(t, header(kueueV1beta2), "--feature-gates=MetricsForCohorts=true,"+order+"=false")
+	assert.Empty(t, warned)
+}
