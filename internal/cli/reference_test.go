@@ -96,8 +96,9 @@ func flagTable(flags *pflag.FlagSet, keeps func(*pflag.Flag) bool) string {
 
 func TestCommandsInTheDocsParse(t *testing.T) {
 	command := regexp.MustCompile(`(?m)(?:^ *|^\$ |^sudo |\| |\(|^kubectl )sluice ([^|<>)&#\n]*)`)
+	asWords := strings.NewReplacer("\\\n", "", `"$(nproc)"`, "4")
 	for _, block := range manual.Blocks(t, "sh", "console") {
-		for _, match := range command.FindAllStringSubmatch(strings.ReplaceAll(block.Text, "\\\n", ""), -1) {
+		for _, match := range command.FindAllStringSubmatch(asWords.Replace(block.Text), -1) {
 			meant, args, err := newRoot("sluice").Find(strings.Fields(match[1]))
 			if err == nil {
 				err = cmp.Or(meant.ParseFlags(args), meant.ValidateArgs(meant.Flags().Args()), meant.ValidateRequiredFlags(), meant.ValidateFlagGroups())
