@@ -62,6 +62,9 @@ type assignment struct {
 	rank
 	sets  []kueue.PodSetAssignment
 	usage usage
+	// postings is usage again, and reason is why it is not viable. They are set for a head only.
+	postings postings
+	reason   *reason
 	// untried has the searches that stopped before their last flavor.
 	untried positions
 	// refusals and short are empty if it fits.
@@ -87,17 +90,56 @@ type assigner struct {
 	// hearing is nil if no judge has a say. barred is the flavors that it has ruled out so far.
 	hearing *hearing
 	barred  []bar
+	// takesShortcuts says that nothing but reservations is charged to the tree. record, unless nil, gathers a precedent.
+	takesShortcuts bool
+	record         *precedent
 }
 
+// assign makes the choice in full, whatever is charged to the tree.
 func (s *State) assign(e *entry, from positions) *assignment {
+	return assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e)}.decide()
+}
+
+// assignHead comes to the same as assign, at the start of a round. Others may share its result, so that must not be changed.
+func (s *State) assignHead(e *entry, from positions) *assignment {
+	chooser := assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e), takesShortcuts: true}
+	var known *precedents
+	if chooser.hearing == nil && from == nil {
+		known = e.precedents()
+	}
+	if known != nil {
+		if p := known.find(&chooser); p != nil {
+			return p.choice
+		}
+		chooser.record = new(precedent)
+	}
+	a := chooser.decide()
+	if a.postings = e.queue.node.post(a.usage); !a.isViable() {
+		a.reason = reasonOf(e, a)
+	}
+	if known != nil {
+		chooser.record.choice = a
+		known.add(chooser.record)
+	}
+	return a
+}
+
+func reasonOf(e *entry, refused *assignment) *reason {
 	if e.demand.flaw != "" {
+		return &reason{cause: flawedRequests, subject: e.demand.flaw}
+	}
+	return &reason{cause: noFlavor, refusals: refused.refusals}
+}
+
+func (s assigner) decide() *assignment {
+	switch {
+	case s.entry.demand.flaw != "":
 		return &assignment{}
+	case s.hearing == nil:
+		return s.choose()
+	default:
+		return s.hearing.conclude(s.choose())
 	}
-	a := assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e)}
-	if a.hearing == nil {
-		return a.choose()
-	}
-	return a.hearing.conclude(a.choose())
 }
 
 // choose returns Kueue's choice. If that leads nowhere, and has no flavor left to try, a flavor that was
@@ -144,7 +186,7 @@ func (s assigner) assignSets(sets []podSet) *assignment {
 		}
 	}
 	if a.grade != fits && s.policy.preempts() {
-		a.victims = s.victims(s.entry, a.usage, a.short, nil)
+		a.victims = s.victims(a.usage, a.short, nil)
 	}
 	return a
 }
@@ -272,21 +314,32 @@ func (s assigner) tryResource(at slot, earlier, size amount.Amount) (rank, *obst
 	if capacity := a.capacity(); total.Exceeds(capacity) {
 		return rank{}, &obstacle{kind: overCapacity, earlier: earlier, wanted: size, limit: capacity}
 	}
+	r, available := s.rankOf(a, total)
+	if s.record != nil {
+		s.record.answers = append(s.record.answers, answer{account: a, total: total, available: available, rank: r})
+	}
+	if r.grade == fits {
+		return r, nil
+	}
+	return r, &obstacle{kind: quotaInUse, wanted: total, limit: available}
+}
+
+// rankOf is for a request within the account's capacity.
+func (s *assigner) rankOf(a *account, total amount.Amount) (r rank, available amount.Amount) {
 	lender, available := a.lender(total), a.available()
 	if !total.Exceeds(available) {
-		return rank{grade: fits, borrowing: lender.node.height}, nil
+		return rank{grade: fits, borrowing: lender.node.height}, available
 	}
-	short := &obstacle{kind: quotaInUse, wanted: total, limit: available}
 	outranksBorrowers := s.policy.whileBorrowing || s.settings.FairSharing != nil && s.policy.reclaim != kueue.PreemptionPolicyNever
 	if !total.Exceeds(a.quota) || lender.parent != nil || outranksBorrowers {
-		return rank{grade: entitled, borrowing: lender.node.height}, short
+		return rank{grade: entitled, borrowing: lender.node.height}, available
 	}
-	return rank{}, short
+	return rank{}, available
 }
 
 // tryPreempting grades one resource by a search of its own, and measures its borrowing with those victims gone.
 func (s assigner) tryPreempting(at slot, size amount.Amount, otherwise rank) rank {
-	victims := s.victims(s.entry, usage{at: size}, []slot{at}, nil)
+	victims := s.victims(usage{at: size}, []slot{at}, nil)
 	if victims == nil {
 		return otherwise
 	}

@@ -171,7 +171,7 @@ func (t *tour) makeRoom(r fallback) bool {
 			victims = []victim{}
 		}
 	case mayEvict:
-		victims = t.victims(t.entry, a.usage, slices.Collect(maps.Keys(a.usage)), suffice)
+		victims = t.victims(a.usage, slices.Collect(maps.Keys(a.usage)), suffice)
 	}
 	if victims == nil {
 		// A search that no victims satisfy has ended with the question about all of them.

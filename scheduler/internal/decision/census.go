@@ -28,7 +28,7 @@ func (s *State) Census() queuestatus.Census {
 		}
 		count.Inadmissible = count.Status.PendingWorkloads
 		for _, lane := range q.line.ready {
-			for _, e := range *lane {
+			for _, e := range lane.entries {
 				tried[e.local]++
 				count.Inadmissible--
 			}

@@ -205,6 +205,7 @@ func (s *State) refresh(q *clusterQueue, cycle []kueue.CohortReference) {
 	q.active = s.activity(q, cycle)
 	q.fitsNodes = q.object != nil && slices.ContainsFunc(workload.FlavorsOf(q.object), s.isNodeFitFlavor)
 	q.line.forgetWaits()
+	q.line.forgetPrecedents()
 	s.stir(q, wakeLater)
 	if q.active != before || s.editedQueues.Has(q) {
 		s.changed.ClusterQueues.Insert(string(q.name))

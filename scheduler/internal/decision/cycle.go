@@ -49,7 +49,7 @@ func (s *State) runStirred(now time.Time, writes []*Write) []*Write {
 	clear(s.stirred)
 	blocks := s.settings.WaitForPodsReady != nil && *s.settings.WaitForPodsReady.BlockAdmission
 	run := func(t *tree, w wake, mayAdmit func() bool) (rested bool) {
-		c := cycle{State: s, tree: t, now: now, mayAdmit: mayAdmit, searches: map[*entry]*search{}}
+		c := cycle{State: s, tree: t, now: now, mayAdmit: mayAdmit, searches: map[*entry]search{}}
 		rested = c.run(w)
 		writes = append(writes, c.writes...)
 		return rested
@@ -98,10 +98,12 @@ func (s *State) NextDue() time.Time {
 // cycle takes one tree to rest.
 type cycle struct {
 	*State
-	tree     *tree
+	tree *tree
+	// busy has at least those of the tree's queues whose lines are not idle, in order.
+	busy     []*clusterQueue
 	now      time.Time
 	mayAdmit func() bool
-	searches map[*entry]*search
+	searches map[*entry]search
 	writes   []*Write
 }
 
@@ -120,22 +122,25 @@ type search struct {
 // But a newcomer must not get ahead of those parked in its own queue, so such a queue wakes at once.
 func (c *cycle) run(w wake) (rested bool) {
 	wakeLine := (*line).wakeScouts
-	if w != wakeNone && len(c.tree.queues) > 1 && c.tree.parkedCount() <= smallBacklog {
+	if w != wakeNone && len(c.tree.queues) > 1 && c.tree.hasSmallBacklog() {
 		wakeLine = (*line).wakeAll
 	}
 	for _, q := range c.tree.queues {
 		if w == wakeNow || w == wakeLater && len(q.line.newcomers) > 0 {
 			wakeLine(&q.line)
 		}
-		q.line.wakeYielders()
-		q.skippedPreemptions = 0
+		if q.skippedPreemptions = 0; !q.line.isIdle() {
+			c.busy = append(c.busy, q)
+		}
 	}
+	c.wakeYielders()
 	if w == wakeNow {
 		w = wakeNone
 	}
 	rested = c.runRounds()
 	if rested && w == wakeLater {
-		for _, q := range c.tree.queues {
+		c.busy = c.tree.queues
+		for _, q := range c.busy {
 			wakeLine(&q.line)
 		}
 		rested, w = c.runRounds(), wakeNone
@@ -145,30 +150,35 @@ func (c *cycle) run(w wake) (rested bool) {
 		c.stir(c.tree.queues[0], w)
 		return false
 	}
-	for _, q := range c.tree.queues {
+	for _, q := range c.busy {
 		c.explainLine(q)
-		delete(c.stirred, q)
 	}
+	maps.DeleteFunc(c.stirred, func(q *clusterQueue, _ wake) bool { return q.tree == c.tree })
 	return true
 }
 
-func (t *tree) parkedCount() (count int) {
+func (t *tree) hasSmallBacklog() bool {
+	parked := 0
 	for _, q := range t.queues {
-		count += q.line.parkedCount
+		if parked += q.line.parkedCount; parked > smallBacklog {
+			return false
+		}
 	}
-	return count
+	return true
 }
 
 // runRounds repeats the round until it changes nothing. It gives up, and returns false, if a head has a
 // write in flight: its admission would conflict with that, and admitting others would cost it its turn.
 func (c *cycle) runRounds() (rested bool) {
-	for {
-		var heads []*head
-		for _, q := range c.tree.queues {
+	// No head outlasts its round, so all rounds use the same memory.
+	room, heads := make([]head, len(c.busy)), make([]*head, 0, len(c.busy))
+	for ; ; heads = heads[:0] {
+		for i, q := range c.busy {
 			if e := c.nextHead(q); e != nil && e.write != nil {
 				return false
 			} else if e != nil {
-				heads = append(heads, &head{entry: e})
+				room[i] = head{entry: e}
+				heads = append(heads, &room[i])
 			}
 		}
 		if len(heads) == 0 || !c.round(heads) {
@@ -184,15 +194,8 @@ func (c *cycle) refuse(h *head) (progress bool) {
 		return true
 	}
 	s := c.searches[h.entry]
-	if s == nil {
-		s = new(search)
-		c.searches[h.entry] = s
-	}
 	if s.from == nil {
-		s.first = &reason{cause: noFlavor, refusals: h.refusals}
-		if h.demand.flaw != "" {
-			s.first = &reason{cause: flawedRequests, subject: h.demand.flaw}
-		}
+		s.first = h.assignment.reason
 	}
 	wait := h.wait
 	if s.count > 0 {
@@ -203,6 +206,7 @@ func (c *cycle) refuse(h *head) (progress bool) {
 	}
 	if s.count++; h.untried != nil && s.count < maxSearches {
 		s.from = h.untried
+		c.searches[h.entry] = s
 		return true
 	}
 	// A StrictFIFO head stays for every round. From here on it tries only its first choice.
@@ -210,16 +214,20 @@ func (c *cycle) refuse(h *head) (progress bool) {
 	c.setReason(h.entry, s.first)
 	c.setHeadWait(h.queue, wait)
 	if h.queue.policy.strict && !wait.stepsAside() {
+		c.searches[h.entry] = s
 		return false
 	}
 	delete(c.searches, h.entry)
 	crowd := h.queue.line.parkFor(h.entry, wait)
-	if !crowd.inOrder && !s.first.sameCause(crowd.reason) {
-		crowd.reason = s.first
+	if crowd.inOrder {
+		return true
+	}
+	if !s.first.sameCause(crowd.reason) {
 		for _, e := range crowd.members {
 			c.setReason(e, s.first)
 		}
 	}
+	crowd.reason = s.first
 	return true
 }
 

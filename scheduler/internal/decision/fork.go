@@ -101,9 +101,10 @@ func (c *copier) queue(q *clusterQueue) *clusterQueue {
 		q.cohort, q.node, q.tree = c.cohort(q.cohort), c.node(q.node), c.tree(q.tree)
 		q.locals, q.held, q.holders = twin.Set(q.locals, c.local), q.held.clone(), twin.Set(q.holders, c.entry)
 		l := &q.line
-		l.ready = twin.Pairs(l.ready, func(local *localQueue, lane *ranking) (*localQueue, *ranking) {
-			return c.local(local), new(twin.Slice(*lane, c.entry))
+		l.ready = twin.Slice(l.ready, func(original lane) lane {
+			return lane{local: c.local(original.local), entries: twin.Slice(original.entries, c.entry)}
 		})
+		l.headDemand, l.headPrecedents = nil, precedents{}
 		l.parked, l.headWait = twin.Values(l.parked, c.crowd), c.wait(l.headWait)
 		l.sticky, l.blockedHead = c.entry(l.sticky), c.entry(l.blockedHead)
 		l.yielders, l.newcomers = twin.Slice(l.yielders, c.entry), twin.Set(l.newcomers, c.entry)
@@ -124,6 +125,7 @@ func (c *copier) local(q *localQueue) *localQueue {
 func (c *copier) crowd(original *crowd) *crowd {
 	return c.crowds.Of(original, func(crowd *crowd) {
 		crowd.members, crowd.scout, crowd.wait = twin.Slice(crowd.members, c.entry), c.entry(crowd.scout), c.wait(crowd.wait)
+		crowd.precedents = precedents{}
 	})
 }
 
@@ -159,11 +161,14 @@ func (c *copier) node(n *node) *node {
 	return c.nodes.Of(n, func(n *node) {
 		n.parent, n.children, n.queue = c.node(n.parent), twin.Slice(n.children, c.node), c.queue(n.queue)
 		n.accounts, n.offers = twin.Values(n.accounts, c.account), maps.Clone(n.offers)
+		n.opened, n.holdings = twin.Slice(n.opened, c.account), holdings{}
 	})
 }
 
 func (c *copier) account(a *account) *account {
-	return c.accounts.Of(a, func(a *account) { a.node, a.parent = c.node(a.node), c.account(a.parent) })
+	return c.accounts.Of(a, func(a *account) {
+		a.node, a.parent, a.children, a.exposures = c.node(a.node), c.account(a.parent), twin.Slice(a.children, c.account), nil
+	})
 }
 
 // shelf does not know who reads it, so a change is news to all plugins from outside.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -11,7 +12,9 @@ import (
 // line is the Workloads that wait in an active ClusterQueue. Each is either ready to be tried or parked.
 type line struct {
 	// ready has a lane for each LocalQueue where their consumption decides the order, and else one for nil.
-	ready map[*localQueue]*ranking
+	// The lane for nil stays when it is empty.
+	ready      []lane
+	readyCount int
 	// parked holds those that were refused, by shape, until what they wait for changes.
 	parked      map[string]*crowd
 	parkedCount int
@@ -23,6 +26,14 @@ type line struct {
 	blockedHead *entry
 	// headWait is what the judges had against the last head. A head that is not parked needs a cycle when that changes.
 	headWait *wait
+	// headPrecedents are for a StrictFIFO head that asks for headDemand.
+	headDemand     *demand
+	headPrecedents precedents
+}
+
+type lane struct {
+	local   *localQueue
+	entries ranking
 }
 
 // crowd is parked Workloads that share one refusal.
@@ -35,16 +46,23 @@ type crowd struct {
 	reason *reason
 	wait   *wait
 	// inOrder says that the refusal is only the first member's, and that the others may not pass that one.
-	inOrder bool
+	inOrder    bool
+	precedents precedents
 }
 
 func newLine() line {
-	return line{ready: map[*localQueue]*ranking{}, parked: map[string]*crowd{}, newcomers: sets.New[*entry]()}
+	return line{parked: map[string]*crowd{}, newcomers: sets.New[*entry]()}
 }
 
+// isIdle says that a cycle has nothing to do in the line, unless it wakes it.
+func (l *line) isIdle() bool { return l.readyCount == 0 && l.yielders == nil && l.blockedHead == nil }
+
 func (l *line) head() (first *entry) {
+	if l.readyCount == 0 {
+		return nil
+	}
 	for _, lane := range l.ready {
-		if e := (*lane)[0]; first == nil || e.queue.compareTurns(e, first) < 0 {
+		if e := lane.entries[0]; first == nil || e.queue.compareTurns(e, first) < 0 {
 			first = e
 		}
 	}
@@ -58,18 +76,26 @@ func (e *entry) lane() *localQueue {
 	return nil
 }
 
+func (l *line) laneOf(e *entry) int {
+	local := e.lane()
+	return slices.IndexFunc(l.ready, func(other lane) bool { return other.local == local })
+}
+
 func (l *line) pushReady(e *entry) {
-	if l.ready[e.lane()] == nil {
-		l.ready[e.lane()] = new(ranking)
+	i := l.laneOf(e)
+	if i < 0 {
+		i, l.ready = len(l.ready), append(l.ready, lane{local: e.lane()})
 	}
-	heap.Push(l.ready[e.lane()], e)
+	heap.Push(&l.ready[i].entries, e)
+	l.readyCount++
 }
 
 func (l *line) removeReady(e *entry) {
-	lane := l.ready[e.lane()]
-	if heap.Remove(lane, e.index); len(*lane) == 0 {
-		delete(l.ready, e.lane())
+	i := l.laneOf(e)
+	if heap.Remove(&l.ready[i].entries, e.index); len(l.ready[i].entries) == 0 && e.lane() != nil {
+		l.ready = slices.Delete(l.ready, i, i+1)
 	}
+	l.readyCount--
 }
 
 func (l *line) add(e *entry) {

@@ -2,25 +2,59 @@ package decision
 
 import (
 	"cmp"
+	"iter"
 	"slices"
-
-	"sluice.dev/sluice/internal/amount"
 )
 
-// order sorts a round's heads by their turns.
-func (c *cycle) order(heads []*head) {
+// inTurn yields a round's heads in the order of their turns. Shares move with usage, so each is found only after
+// the turn before it.
+func (r *round) inTurn(heads []*head) iter.Seq[*head] {
 	switch {
 	case len(heads) < 2 || !slices.ContainsFunc(heads, (*head).isViable):
-	case c.settings.FairSharing == nil:
+		return slices.Values(heads)
+	case r.settings.FairSharing == nil:
 		slices.SortFunc(heads, func(a, b *head) int {
 			return cmp.Or(cmp.Compare(a.borrowing, b.borrowing), compareEntries(a.entry, b.entry))
 		})
-	default:
-		byNode := make(map[*node]*head, len(heads))
-		for _, h := range heads {
-			byNode[h.queue.node] = h
+		return slices.Values(heads)
+	}
+	return func(yield func(*head) bool) {
+		tournament := bracket[*head, bid]{bidFor: bidFor, compare: (*bid).compare}
+		tournament.play(heads, func(h *head) *clusterQueue { return h.queue })
+		for viable := 0; ; tournament.advance(false) {
+			// The order matters while someone can still be admitted or told who keeps it out.
+			for viable < len(heads) && (heads[viable].hadTurn || !heads[viable].isViable()) {
+				viable++
+			}
+			if viable == len(heads) {
+				break
+			}
+			h, _ := tournament.winner()
+			charges := len(r.claims) + len(r.writes)
+			if h.hadTurn = true; !yield(h) {
+				return
+			}
+			if charges != len(r.claims)+len(r.writes) && !slices.ContainsFunc(heads, r.mayCharge) {
+				break
+			}
 		}
-		copy(heads, tournament(heads[0].queue.node.root(), byNode))
+		for _, h := range heads {
+			if !h.hadTurn && !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+// mayCharge reports whether a head's turn could yet take quota or lay claim to it. If none can, all orders come to the same.
+func (r *round) mayCharge(h *head) bool {
+	switch {
+	case h.hadTurn:
+		return false
+	case h.grade == fits:
+		return len(r.victims) > 0 || h.postings.fit()
+	default:
+		return h.isViable() || h.laysClaim()
 	}
 }
 
@@ -32,47 +66,26 @@ type bid struct {
 	share   share
 }
 
-func (b bid) compare(other bid) int {
-	if order := cmp.Or(trueFirst(!b.borrows, !other.borrows), b.share.compare(other.share)); order != 0 {
+func (b *bid) compare(other *bid) int {
+	if b.borrows != other.borrows {
+		return trueFirst(!b.borrows, !other.borrows)
+	}
+	if order := b.share.compare(other.share); order != 0 {
 		return order
 	}
 	return compareEntries(b.entry, other.entry)
 }
 
-func bidFor(child *node, h *head) bid {
-	h.queue.node.charge(h.usage, +1)
-	defer h.queue.node.charge(h.usage, -1)
-	b := bid{entry: h.entry, share: child.share()}
-	for at, size := range h.usage {
-		b.borrows = b.borrows || size != amount.Amount{} && child.account(at).borrows()
-	}
-	return b
-}
-
-// tournament orders the heads below a node with fair sharing: each child puts forward its first, and the lowest bid goes.
-func tournament(n *node, heads map[*node]*head) []*head {
-	if h := heads[n]; h != nil {
-		return []*head{h}
-	}
-	type contender struct {
-		head *head
-		bid  bid
-	}
-	var all []contender
-	for _, child := range n.children {
-		// A head cannot go before those ahead of it in its own child, so it has the highest bid up to its own.
-		var highest bid
-		for i, h := range tournament(child, heads) {
-			if b := bidFor(child, h); i == 0 || b.compare(highest) > 0 {
-				highest = b
-			}
-			all = append(all, contender{h, highest})
+func bidFor(child *node, h *head) (b bid, stays bool) {
+	h.postings.charge(+1)
+	b = bid{entry: h.entry, share: child.share()}
+	for _, p := range h.postings {
+		a := p.account
+		for a.node != child {
+			a = a.parent
 		}
+		b.borrows = b.borrows || a.borrows()
 	}
-	slices.SortStableFunc(all, func(a, b contender) int { return a.bid.compare(b.bid) })
-	ordered := make([]*head, len(all))
-	for i, c := range all {
-		ordered[i] = c.head
-	}
-	return ordered
+	h.postings.charge(-1)
+	return b, true
 }

@@ -60,7 +60,7 @@ func (q *clusterQueue) setPolicy(p policy) {
 	lanes := q.line.ready
 	q.policy, q.line = p, newLine()
 	for _, lane := range lanes {
-		for _, e := range *lane {
+		for _, e := range lane.entries {
 			e.sticky = false
 			q.line.add(e)
 		}

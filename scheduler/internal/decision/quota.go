@@ -53,6 +53,9 @@ type node struct {
 	height   int
 	weight   int64
 	accounts map[slot]*account
+	// opened has the same accounts, and is quicker to go through.
+	opened   []*account
+	holdings holdings
 	// offers is filled in by offer.
 	offers map[corev1.ResourceName]amount.Amount
 }
@@ -70,6 +73,11 @@ type account struct {
 	used  amount.Amount
 	// A limit that is nil is no limit.
 	borrowingLimit, lendingLimit *amount.Amount
+	// offered, unless zero, is the parent node's offer of the resource.
+	offered   amount.Amount
+	resource  corev1.ResourceName
+	children  []*account
+	exposures []exposure
 }
 
 func newNode(name string, parent *node, groups []kueue.ResourceGroup, sharing *kueue.FairSharing) *node {
@@ -99,11 +107,12 @@ func amountOf(name corev1.ResourceName, quantity *resource.Quantity) *amount.Amo
 func (n *node) account(s slot) *account {
 	a := n.accounts[s]
 	if a == nil {
-		a = &account{node: n}
+		a = &account{node: n, resource: s.resource}
 		if n.parent != nil {
 			a.parent = n.parent.account(s)
+			a.parent.children = append(a.parent.children, a)
 		}
-		n.accounts[s] = a
+		n.accounts[s], n.opened = a, append(n.opened, a)
 	}
 	return a
 }
@@ -115,7 +124,7 @@ func (n *node) lendToParent() {
 	}
 	n.parent.children = append(n.parent.children, n)
 	n.parent.height = max(n.parent.height, n.height+1)
-	for _, a := range n.accounts {
+	for _, a := range n.opened {
 		if a.lendingLimit != nil {
 			a.kept = a.quota.Over(*a.lendingLimit)
 		}
@@ -125,12 +134,15 @@ func (n *node) lendToParent() {
 
 func (n *node) charge(u usage, sign int) {
 	for s, size := range u {
-		delta := signed(size, sign)
-		for a := n.account(s); a != nil && delta != (amount.Amount{}); a = a.parent {
-			before := a.used.Over(a.kept)
-			a.used = a.used.Plus(delta)
-			delta = a.used.Over(a.kept).Minus(before)
-		}
+		n.account(s).charge(signed(size, sign))
+	}
+}
+
+func (a *account) charge(delta amount.Amount) {
+	for ; a != nil && delta != (amount.Amount{}); a = a.parent {
+		before := a.used.Over(a.kept)
+		a.used = a.used.Plus(delta)
+		delta = a.used.Over(a.kept).Minus(before)
 	}
 }
 
@@ -145,14 +157,7 @@ func (n *node) fits(u usage) bool {
 
 func (a *account) borrows() bool { return a.used.Exceeds(a.quota) }
 
-func (n *node) borrows() bool {
-	for _, a := range n.accounts {
-		if a.borrows() {
-			return true
-		}
-	}
-	return false
-}
+func (n *node) borrows() bool { return slices.ContainsFunc(n.opened, (*account).borrows) }
 
 func (n *node) borrowsAny(slots []slot) bool {
 	return slices.ContainsFunc(slots, func(at slot) bool { return n.account(at).borrows() })

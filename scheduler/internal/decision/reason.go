@@ -175,7 +175,7 @@ func (o obstacle) String() string {
 
 // sameCause reports whether two reasons, which may be nil, differ at most by how much is missing.
 func (r *reason) sameCause(other *reason) bool {
-	if r == nil || other == nil {
+	if r == other || r == nil || other == nil {
 		return r == other
 	}
 	return r.cause == other.cause && r.subject == other.subject && slices.EqualFunc(r.refusals, other.refusals, func(a, b refusal) bool {

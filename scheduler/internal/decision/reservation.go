@@ -134,6 +134,7 @@ func (s *State) charge(r *reservation, sign int) {
 	}
 	if n := r.cluster.node; n != nil {
 		n.charge(r.usage, sign)
+		n.forgetHoldings()
 		for n = n.parent; n != nil && s.settings.FairSharing != nil; n = n.parent {
 			s.changed.Cohorts.Insert(n.name)
 		}

@@ -16,6 +16,12 @@ type head struct {
 	claimant *head
 	// inRound is false for a claimant that is not its queue's head. charged says that its usage is on the tree.
 	inRound, charged bool
+	hadTurn          bool
+}
+
+// laysClaim is for a head that is not viable. A queue that can always take its quota back need not keep it free.
+func (h *head) laysClaim() bool {
+	return h.grade != noFit && h.queue.policy.reclaim != kueue.PreemptionPolicyAny
 }
 
 // round is Kueue's scheduling cycle. Each head chooses its flavors and victims against the usage at the
@@ -41,11 +47,7 @@ type claim struct {
 func (c *cycle) round(heads []*head) (progress bool) {
 	c.changed.Tried = true
 	for _, h := range heads {
-		var from positions
-		if search := c.searches[h.entry]; search != nil {
-			from = search.from
-		}
-		h.assignment, h.inRound = c.assign(h.entry, from), true
+		h.assignment, h.inRound = c.assignHead(h.entry, c.searches[h.entry].from), true
 		c.gated.Delete(h.queue)
 		c.setHeadWait(h.queue, h.wait)
 	}
@@ -54,14 +56,8 @@ func (c *cycle) round(heads []*head) (progress bool) {
 	}
 
 	r, writes := round{cycle: c}, len(c.writes)
-	c.order(heads)
-	for i := range heads {
-		charges := len(r.claims) + len(c.writes)
-		progress = r.turn(heads[i]) || progress
-		// Shares move with usage.
-		if c.settings.FairSharing != nil && charges != len(r.claims)+len(c.writes) {
-			c.order(heads[i+1:])
-		}
+	for h := range r.inTurn(heads) {
+		progress = r.turn(h) || progress
 	}
 	r.chargeClaims(-1)
 	c.nodes.nominate(heads, r.nominees)
@@ -78,8 +74,7 @@ func (c *cycle) round(heads []*head) (progress bool) {
 func (r *round) turn(h *head) (progress bool) {
 	switch q := h.queue; {
 	case !h.isViable():
-		// A queue that can always take its quota back need not keep it free.
-		if h.grade != noFit && q.policy.reclaim != kueue.PreemptionPolicyAny {
+		if h.laysClaim() {
 			r.lay(q, entitlement(q.node, h.assignment))
 		}
 		return r.refuse(h)
@@ -106,11 +101,17 @@ func (r *round) turn(h *head) (progress bool) {
 		r.setReason(h.entry, &reason{cause: podsNotReady})
 	default:
 		if refused := r.reserve(h); refused != nil {
-			h.assignment = refused
+			h.assignment, refused.reason = refused, reasonOf(h.entry, refused)
 			return r.refuse(h)
 		}
+		// The admission is stored with parts of the choice, which no other Workload may share.
+		if known := h.precedents(); known != nil {
+			known.fitting = nil
+		}
 		r.writes, r.admitted = append(r.writes, r.admit(h.entry, h.assignment, r.now)), true
-		r.wakeYielders()
+		if len(r.yielding) > 0 {
+			r.wakeYielders()
+		}
 		return true
 	}
 	return false
@@ -125,14 +126,14 @@ func includes(victims []victim, v victim) bool {
 func (r *round) hasRoom(h *head) bool {
 	leaving := slices.Concat(r.victims, h.assignment.victims)
 	chargeVictims(leaving, -1)
-	later := h.queue.node.fits(h.usage)
+	later := h.postings.fit()
 	chargeVictims(leaving, +1)
 	if !later || h.grade != fits || len(leaving) == 0 {
 		return later
 	}
 	r.chargeClaims(-1)
 	defer r.chargeClaims(+1)
-	return h.queue.node.fits(h.usage)
+	return h.postings.fit()
 }
 
 // skip is for a head that lost to an earlier one. It stays the head.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"math/big"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -35,15 +36,27 @@ func (n *node) share() (dominant share) {
 		return share{}
 	}
 	// Spare quota in one flavor does not make up for borrowing in another.
-	borrowed := map[corev1.ResourceName]amount.Amount{}
-	for at, a := range n.accounts {
-		if a.borrows() {
-			borrowed[at.resource] = borrowed[at.resource].Plus(a.used.Minus(a.quota))
-		}
+	type loan struct {
+		first *account
+		size  amount.Amount
 	}
-	for name, size := range borrowed {
-		s := share{borrowed: size, offered: n.parent.offer(name), weight: n.weight}
-		if s.offered != (amount.Amount{}) && s.compare(dominant) > 0 {
+	loans := make([]loan, 0, 4)
+	for _, a := range n.opened {
+		if !a.borrows() {
+			continue
+		}
+		i := slices.IndexFunc(loans, func(l loan) bool { return l.first.resource == a.resource })
+		if i < 0 {
+			i, loans = len(loans), append(loans, loan{first: a})
+		}
+		loans[i].size = loans[i].size.Plus(a.used.Minus(a.quota))
+	}
+	for _, l := range loans {
+		a := l.first
+		if a.offered == (amount.Amount{}) {
+			a.offered = n.parent.offer(a.resource)
+		}
+		if s := (share{borrowed: l.size, offered: a.offered, weight: n.weight}); s.offered != (amount.Amount{}) && s.compare(dominant) > 0 {
 			dominant = s
 		}
 	}
@@ -79,10 +92,11 @@ func (s share) toAPI() *kueue.FairSharingStatus {
 
 // compare is exact. A borrower of weight 0 is above all others, and two of those compare as equals in weight.
 func (s share) compare(other share) int {
-	if s == other {
-		return 0
+	// Siblings mostly differ in what they borrow alone.
+	if s.offered == other.offered && s.weight == other.weight || s == (share{}) || other == (share{}) {
+		return trueFirst(other.borrowed.Exceeds(s.borrowed), s.borrowed.Exceeds(other.borrowed))
 	}
-	if s != (share{}) && other != (share{}) && s.weight == 0 && other.weight == 0 {
+	if s.weight == 0 && other.weight == 0 {
 		s.weight, other.weight = unitWeight, unitWeight
 	}
 	const clearly = 1 + 1e-9

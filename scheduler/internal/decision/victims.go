@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	kueueconfig "sigs.k8s.io/kueue/apis/config/v1beta2"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 )
 
@@ -32,6 +33,8 @@ type hunt struct {
 	wanted    usage
 	// short is the part of wanted that does not fit.
 	short []slot
+	// reach is the queues that it looks at.
+	reach []*clusterQueue
 	// suffice, unless nil, is the judges' word on whether some victims make room.
 	suffice func([]victim) bool
 	taken   []victim
@@ -39,17 +42,47 @@ type hunt struct {
 	askAt int
 }
 
-// victims returns those whose eviction would make room for a waiting Workload, or nil.
-func (s *State) victims(preemptor *entry, wanted usage, short []slot, suffice func([]victim) bool) []victim {
-	h := &hunt{preemptor: preemptor, wanted: usage{}, short: short, suffice: suffice}
+// victims returns those whose eviction would make room for the Workload, or nil.
+func (s assigner) victims(wanted usage, short []slot, suffice func([]victim) bool) []victim {
+	own, fair := s.entry.queue, s.settings.FairSharing
+	h := &hunt{preemptor: s.entry, wanted: usage{}, short: short, reach: own.reach(), suffice: suffice}
 	h.wanted.add(wanted, +1)
-	if h.isHopeless() || suffice != nil && !suffice(h.everybody()) {
+	if !s.takesShortcuts || suffice != nil {
+		return h.run(fair)
+	}
+	n := need{wanted: own.node.post(wanted)}
+	for _, at := range short {
+		n.short = append(n.short, own.node.account(at))
+	}
+	var neighbours, found []victim
+	if own.node.holdsBelow(ceilingOf(s.entry, own.policy.withinQueue)) {
+		neighbours = h.candidates(own)
+	}
+	gone := neighbours
+	if fair != nil {
+		gone = n.beforeRoom(neighbours)
+	}
+	if n.mayReachOthers(s.entry, gone, fair) {
+		found = h.run(fair)
+	} else if neighbours != nil {
+		h.reach = []*clusterQueue{own}
+		found = h.run(fair)
+	}
+	if s.record != nil {
+		s.record.noteHunt(n, found)
+	}
+	return found
+}
+
+func (h *hunt) run(fair *kueueconfig.FairSharing) []victim {
+	switch {
+	case h.isHopeless() || h.suffice != nil && !h.suffice(h.everybody()):
 		return nil
-	}
-	if fair := s.settings.FairSharing; fair != nil {
+	case fair != nil:
 		return h.byShare(fair.PreemptionStrategies)
+	default:
+		return h.byPriority()
 	}
-	return h.byPriority()
 }
 
 func (h *hunt) home() *node { return h.preemptor.queue.node }
@@ -102,7 +135,7 @@ func isSpared(e *entry, t *tree) bool {
 func (h *hunt) isHopeless() bool {
 	return slices.ContainsFunc(h.short, func(at slot) bool {
 		most := h.home().account(at).available()
-		for _, q := range h.preemptor.queue.reach() {
+		for _, q := range h.reach {
 			for e := range h.eligible(q) {
 				if most = most.Plus(e.hold.usage[at]); !h.wanted[at].Exceeds(most) {
 					return false
@@ -114,7 +147,7 @@ func (h *hunt) isHopeless() bool {
 }
 
 func (h *hunt) everybody() (all []victim) {
-	for _, q := range h.preemptor.queue.reach() {
+	for _, q := range h.reach {
 		all = append(all, h.candidates(q)...)
 	}
 	return all

@@ -77,7 +77,7 @@ func (h *hunt) rankCandidates() (all []candidate) {
 		within = within || n.covers(rest)
 		entitled[n], rest = within, n.beyondKept(rest)
 	}
-	for _, q := range own.reach() {
+	for _, q := range h.reach {
 		ours, theirs := branches(own.node, q.node)
 		if q != own && !h.borrowsUpTo(q.node, theirs) {
 			continue

@@ -2,6 +2,7 @@ package decision
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
@@ -21,7 +22,7 @@ func (p pool) pop(q *clusterQueue, why string) victim {
 // byShare is the search with fair sharing. All shares in it count the preemptor's request.
 func (h *hunt) byShare(strategies []kueueconfig.PreemptionStrategy) []victim {
 	all := pool{}
-	for _, q := range h.preemptor.queue.reach() {
+	for _, q := range h.reach {
 		if candidates := h.candidates(q); candidates != nil {
 			all[q] = candidates
 		}
@@ -58,7 +59,7 @@ func (h *hunt) hasRoomAsCharged() bool {
 // firstPass takes from the richest queue until there is room, and sets aside those that the strategy protects.
 func (h *hunt) firstPass(left pool, strategy kueueconfig.PreemptionStrategy, refused pool) (hasRoom bool) {
 	reclaims := !h.home().borrowsAny(h.short)
-	for q := h.richest(h.home().root(), left); q != nil; q = h.richest(h.home().root(), left) {
+	for q := range h.richestFirst(left) {
 		why := kueue.InCohortFairSharingReason
 		switch {
 		case q == h.preemptor.queue:
@@ -82,7 +83,7 @@ func (h *hunt) firstPass(left pool, strategy kueueconfig.PreemptionStrategy, ref
 
 // secondPass takes at most one more from each queue.
 func (h *hunt) secondPass(left pool, strategy kueueconfig.PreemptionStrategy) (hasRoom bool) {
-	for q := h.richest(h.home().root(), left); q != nil; q = h.richest(h.home().root(), left) {
+	for q := range h.richestFirst(left) {
 		v := left[q][0]
 		if delete(left, q); !h.permits(strategy, h.shareAgainst(q), v) {
 			continue
@@ -130,27 +131,35 @@ func (h *hunt) isFair(victims []victim, strategies []kueueconfig.PreemptionStrat
 	return true
 }
 
-// richest follows the highest share down from a node, to a queue that has candidates left. It passes
-// only through nodes that borrow, or that lead to the preemptor.
-func (h *hunt) richest(n *node, left pool) (best *clusterQueue) {
-	if len(left[n.queue]) > 0 {
-		return n.queue
+// wealth is how a child of a cohort stands, and the next candidate of the richest queue at or below it.
+type wealth struct {
+	share    share
+	isCohort bool
+	next     victim
+}
+
+// richestFirst follows the highest share down from the root to a queue that has candidates left, again and again. It
+// passes only through nodes that borrow, or that lead to the preemptor. The caller changes only the queue that it got last.
+func (h *hunt) richestFirst(left pool) iter.Seq[*clusterQueue] {
+	return func(yield func(*clusterQueue) bool) {
+		tournament := bracket[*clusterQueue, wealth]{
+			bidFor: func(n *node, q *clusterQueue) (wealth, bool) {
+				if len(left[q]) == 0 || !n.borrows() && !n.contains(h.home()) {
+					return wealth{}, false
+				}
+				return wealth{share: n.share(), isCohort: n.queue == nil, next: left[q][0]}, true
+			},
+			compare: func(a, b *wealth) int {
+				// A cohort wins a tie, because there may be a richer queue in it.
+				if order := cmp.Or(b.share.compare(a.share), trueFirst(a.isCohort, b.isCohort)); order != 0 {
+					return order
+				}
+				return h.compare(a.next, b.next)
+			},
+		}
+		tournament.play(slices.Collect(maps.Keys(left)), func(q *clusterQueue) *clusterQueue { return q })
+		for q, found := tournament.winner(); found && yield(q); q, found = tournament.winner() {
+			tournament.advance(true)
+		}
 	}
-	var bestChild *node
-	var bestShare share
-	for _, child := range n.children {
-		q := h.richest(child, left)
-		if q == nil || !child.borrows() && !child.contains(h.home()) {
-			continue
-		}
-		s, order := child.share(), -1
-		if best != nil {
-			// A cohort wins a tie, because there may be a richer queue in it.
-			order = cmp.Or(bestShare.compare(s), trueFirst(child.queue == nil, bestChild.queue == nil), h.compare(left[q][0], left[best][0]))
-		}
-		if order < 0 {
-			best, bestChild, bestShare = q, child, s
-		}
-	}
-	return best
 }

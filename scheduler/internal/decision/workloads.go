@@ -19,6 +19,14 @@ import (
 
 // entry is a Workload that either waits, and has local set, or holds quota, and has hold set.
 type entry struct {
+	// The heaps of a line use these four, which are together so that they share a line of the CPU's cache.
+	priority int32
+	// sticky puts it first in line, because it has evicted others.
+	sticky bool
+	// queuedAt is its arrival, or the eviction that sent it to the back.
+	queuedAt time.Time
+	index    int
+
 	// object is as last stored.
 	object *kueue.Workload
 	hold   *reservation
@@ -29,18 +37,11 @@ type entry struct {
 	// failures counts failed writes in a row, for the back-off.
 	failures int
 
-	priority int32
-	// queuedAt is its arrival, or the eviction that sent it to the back.
-	queuedAt time.Time
-
 	local  *localQueue
 	demand *demand
 	// queue is the one in whose line it stands. It is nil while something keeps the Workload out.
 	queue *clusterQueue
 	crowd *crowd
-	index int
-	// sticky puts it first in line, because it has evicted others.
-	sticky bool
 	// setAside keeps it out of line after its admission was refused or a plugin failed, so that it cannot block the others.
 	// After a refused eviction, it keeps it from being a victim.
 	setAside *reason

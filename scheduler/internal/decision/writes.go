@@ -16,6 +16,9 @@ const (
 	maxRetryDelay   = time.Minute
 )
 
+// looksPerWrite bounds the time of an Explain that finds little to write, as after a restart.
+const looksPerWrite = 16
+
 // Write is a Workload's new status, to be stored by compare-and-swap on its resource version.
 type Write struct {
 	Workload *kueue.Workload
@@ -93,7 +96,7 @@ func (s *State) endWrite(e *entry) {
 // Explain returns up to limit writes that tell waiting Workloads why they wait. A condition is rewritten
 // when its cause changes, and not when only its numbers do. Call it after Decide.
 func (s *State) Explain(now time.Time, limit int) (writes []*Write) {
-	for len(s.unexplained) > 0 && len(writes) < limit {
+	for looked := 0; len(s.unexplained) > 0 && len(writes) < limit && looked/looksPerWrite < limit; looked++ {
 		e := s.unexplained[0]
 		s.unexplained[0], s.unexplained = nil, s.unexplained[1:]
 		// One with a write in flight is listed again when that settles.

@@ -83,7 +83,7 @@ func (c *cycle) claimantOf(h *head, heads []*head) *head {
 	if i := slices.IndexFunc(heads, func(other *head) bool { return other.entry == p }); i >= 0 {
 		claimant = heads[i]
 	} else {
-		claimant = &head{entry: p, assignment: c.assign(p, nil)}
+		claimant = &head{entry: p, assignment: c.assignHead(p, nil)}
 	}
 	if !claimant.isViable() {
 		return nil
@@ -136,10 +136,7 @@ func (r *round) yield(h *head) (progress bool) {
 }
 
 func (c *cycle) wakeYielders() {
-	if len(c.yielding) == 0 {
-		return
-	}
-	for _, q := range c.tree.queues {
+	for _, q := range c.busy {
 		q.line.wakeYielders()
 	}
 }
