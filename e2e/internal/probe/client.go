@@ -148,7 +148,11 @@ func (w *Workload) HoldsQuota() bool {
 // Watch calls seen with each version of each Workload, until ctx ends or something fails.
 // It resumes where the server cuts it off.
 func (c *Client) Watch(ctx context.Context, seen func(*Workload) error) error {
-	for version := "0"; ; {
+	return c.watchFrom(ctx, "0", seen)
+}
+
+func (c *Client) watchFrom(ctx context.Context, version string, seen func(*Workload) error) error {
+	for {
 		stream, err := c.open(ctx, http.MethodGet, c.pathOf("Workload")+"?watch=1&resourceVersion="+version, "", nil)
 		if err != nil {
 			return err
