@@ -32,8 +32,8 @@ import (
 type conformance struct {
 	name string
 	run  func(context.Context, *testing.T, *fixture)
-	// notDirect and notCached say why the function does not apply to that layer.
-	notDirect, notCached string
+	// notStock, notFile and notCached say why the function does not apply to that layer.
+	notStock, notFile, notCached string
 	// alone is for functions that set a feature gate, or whose objects expire within a second.
 	alone bool
 	// gateOff runs it, alone, without the reporting of corrupt objects.
@@ -144,22 +144,22 @@ func conformanceSuite() []conformance {
 		{name: "RunTestWatchFromNonZero", run: storeOnly(suite.RunTestWatchFromNonZero)},
 		{name: "RunTestDelayedWatchDelivery", run: storeOnly(suite.RunTestDelayedWatchDelivery)},
 		{name: "RunTestWatchError", run: withTransformer(suite.RunTestWatchError), notCached: swapsTransformer},
-		{name: "RunTestWatchWithUnsafeDelete", run: withCorruption(suite.RunTestWatchWithUnsafeDelete), notCached: swapsTransformer},
+		{name: "RunTestWatchWithUnsafeDelete", run: withCorruption(suite.RunTestWatchWithUnsafeDelete), notFile: "it wants the stock store's words for an object that cannot be decrypted", notCached: swapsTransformer},
 		{name: "RunTestWatchContextCancel", run: storeOnly(suite.RunTestWatchContextCancel), notCached: "the cache refuses an ended context instead of returning a closed watch"},
 		{name: "RunTestWatcherTimeout", run: storeOnly(suite.RunTestWatcherTimeout)},
 		{name: "RunTestWatchDeleteEventObjectHaveLatestRV", run: storeOnly(suite.RunTestWatchDeleteEventObjectHaveLatestRV)},
 		{name: "RunTestWatchInitializationSignal", run: storeOnly(suite.RunTestWatchInitializationSignal)},
-		{name: "RunOptionalTestProgressNotify", notCached: "the cache consumes progress, and sends bookmarks of its own", run: func(c ctx, t *testing.T, f *fixture) {
+		{name: "RunOptionalTestProgressNotify", notFile: "only a watch cache asks for progress apart from bookmarks", notCached: "the cache consumes progress, and sends bookmarks of its own", run: func(c ctx, t *testing.T, f *fixture) {
 			suite.RunOptionalTestProgressNotify(c, t, f, f.advance)
 		}},
 		{name: "RunTestClusterScopedWatch", run: storeOnly(suite.RunTestClusterScopedWatch)},
 		{name: "RunTestNamespaceScopedWatch", run: storeOnly(suite.RunTestNamespaceScopedWatch)},
 		{name: "RunTestWatchDispatchBookmarkEvents", run: func(c ctx, t *testing.T, f *fixture) {
-			suite.RunTestWatchDispatchBookmarkEvents(c, t, f, f.cached)
+			suite.RunTestWatchDispatchBookmarkEvents(c, t, f, f.layer != stock)
 		}},
 		{
 			name: "RunTestOptionalWatchBookmarksWithCorrectResourceVersion", run: storeOnly(suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion),
-			notDirect: "only the cache sends periodic bookmarks; it runs there",
+			notStock: "the stock store sends no bookmarks by itself",
 		},
 		{name: "RunSendInitialEventsBackwardCompatibility", run: storeOnly(suite.RunSendInitialEventsBackwardCompatibility)},
 		{name: "RunWatchSemantics", countsByOne: true, alone: true, run: func(c ctx, t *testing.T, f *fixture) { suite.RunWatchSemantics(c, t, f.withSettledCreates()) }},
@@ -176,7 +176,7 @@ var onEtcd = flag.Bool("etcd", false, "run TestConformanceOnEtcd, which takes mi
 // The suite has resource versions of its own that it takes to be in the past or the future, so both engines start low.
 
 func TestConformance(t *testing.T) {
-	runConformance(t, func(t *testing.T, c conformance) (engine, error) {
+	runConformance(t, []layer{stock, onFile, cached}, func(t *testing.T, c conformance) (engine, error) {
 		if !c.gateOff && !c.alone {
 			t.Parallel()
 		}
@@ -190,7 +190,7 @@ func TestConformanceOnEtcd(t *testing.T) {
 		t.Skip("it runs with -etcd, as in `make soak`")
 	}
 	servers := startEtcd(t)
-	runConformance(t, func(t *testing.T, c conformance) (engine, error) {
+	runConformance(t, []layer{stock, cached}, func(t *testing.T, c conformance) (engine, error) {
 		if c.countsByOne {
 			t.Skip("it takes revisions to run 1, 2, 3, and on etcd there are gaps")
 		}
@@ -198,11 +198,11 @@ func TestConformanceOnEtcd(t *testing.T) {
 	})
 }
 
-func runConformance(t *testing.T, open func(*testing.T, conformance) (engine, error)) {
-	for _, cached := range []bool{false, true} {
+func runConformance(t *testing.T, layers []layer, open func(*testing.T, conformance) (engine, error)) {
+	for _, l := range layers {
 		for _, c := range conformanceSuite() {
-			t.Run(fmt.Sprintf("cached=%t/%s", cached, c.name), func(t *testing.T) {
-				if reason := map[bool]string{false: c.notDirect, true: c.notCached}[cached]; reason != "" {
+			t.Run(fmt.Sprintf("%s/%s", l, c.name), func(t *testing.T) {
+				if reason := map[layer]string{stock: c.notStock, onFile: c.notFile, cached: c.notCached}[l]; reason != "" {
 					t.Skip(reason)
 				}
 				if c.gateOff {
@@ -210,7 +210,7 @@ func runConformance(t *testing.T, open func(*testing.T, conformance) (engine, er
 				}
 				engine, err := open(t, c)
 				require.NoError(t, err)
-				c.run(t.Context(), t, newFixture(t, engine, cached, c.name == "RunTestClusterScopedWatch"))
+				c.run(t.Context(), t, newFixture(t, engine, l, c.name == "RunTestClusterScopedWatch"))
 			})
 		}
 	}

@@ -33,9 +33,21 @@ const (
 	poll         = 5 * time.Millisecond
 )
 
+// layer is what sits on the engine.
+type layer string
+
+const (
+	// stock and cached are for etcd.
+	stock  layer = "stock"
+	cached layer = "cached"
+	onFile layer = "file"
+)
+
 // fixture is a store of Pods on a real file, built as the product builds it, with the suite's hooks.
 type fixture struct {
 	apistorage.Interface
+	store       *Store
+	layer       layer
 	cached      bool
 	engine      engine
 	codec       runtime.Codec
@@ -45,14 +57,14 @@ type fixture struct {
 	prefix      string
 }
 
-func newFixture(t *testing.T, engine engine, cached, clusterScoped bool) *fixture {
+func newFixture(t *testing.T, engine engine, l layer, clusterScoped bool) *fixture {
 	t.Cleanup(func() { require.NoError(t, engine.Close()) })
 
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
 	require.NoError(t, errors.Join(example.AddToScheme(scheme), examplev1.AddToScheme(scheme)))
 	f := &fixture{
-		cached: cached, engine: engine, transformer: new(swappable),
+		layer: l, cached: l == cached, engine: engine, transformer: new(swappable),
 		codec:     apitesting.TestCodec(serializer.NewCodecFactory(scheme), examplev1.SchemeGroupVersion),
 		prefixing: suite.NewPrefixTransformer([]byte(storedPrefix), false),
 	}
@@ -66,8 +78,9 @@ func newFixture(t *testing.T, engine engine, cached, clusterScoped bool) *fixtur
 		keyFunc = apistorage.NoNamespaceKeyFunc
 	}
 
-	options := (&Store{engine: engine, etcd: etcd}).RESTOptions(schema.GroupResource{Resource: "pods"}, f.codec, cached)
-	if !cached {
+	f.store = &Store{engine: engine, etcd: etcd, shared: l != onFile}
+	options := f.store.RESTOptions(schema.GroupResource{Resource: "pods"}, f.codec, f.cached)
+	if !f.cached {
 		options.StorageConfig.Prefix = "" // The suite expects whole keys in some of the store's errors.
 	}
 	f.prefix = options.StorageConfig.Prefix

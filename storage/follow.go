@@ -13,6 +13,8 @@ import (
 type Change struct {
 	Resource schema.GroupResource
 	Revision int64
+	// Replaces is the object's revision until then, or 0.
+	Replaces int64
 	Deleted  bool
 	// Data is the encoded object: for a deletion, as it last was.
 	Data []byte
@@ -22,7 +24,7 @@ type Change struct {
 // fails. Watches of single resources cannot do that: they have no order among them.
 func (s *Store) Follow(ctx context.Context, after int64, deliver func([]Change) error) error {
 	const prefix = objectPrefix + "/"
-	return s.engine.Watch(ctx, kv.Watch{Range: kv.Prefix(prefix), After: after, KeepsHistory: true}, func(batch kv.Batch) error {
+	return s.engine.Watch(ctx, kv.Watch{Range: kv.Prefix(prefix), After: after, KeepsHistory: true, Brief: true}, func(batch kv.Batch) error {
 		if len(batch.Events) == 0 {
 			return nil
 		}
@@ -30,6 +32,9 @@ func (s *Store) Follow(ctx context.Context, after int64, deliver func([]Change) 
 		for i, event := range batch.Events {
 			resource, _, _ := strings.Cut(event.Key[len(prefix):], "/")
 			changes[i] = Change{Resource: schema.ParseGroupResource(resource), Revision: event.Revision, Deleted: event.Deleted, Data: event.Value}
+			if event.Previous != nil {
+				changes[i].Replaces = event.Previous.Revision
+			}
 			if event.Deleted {
 				changes[i].Data = event.Previous.Value
 			}

@@ -20,7 +20,8 @@ import (
 // deleteCollectionWorkers is high because concurrent deletions share their commits.
 const deleteCollectionWorkers = 32
 
-// RESTOptions puts a resource of the generic registry on this store, with or without a watch cache.
+// RESTOptions puts a resource of the generic registry on this store. A file is as near as memory, so only on etcd does
+// a resource get the watch cache that it asks for.
 func (s *Store) RESTOptions(resource schema.GroupResource, codec runtime.Codec, cached bool) generic.RESTOptions {
 	config := storagebackend.NewDefaultConfig(objectPrefix, codec).ForResource(resource)
 	config.Transformer = identity.NewEncryptCheckTransformer()
@@ -31,7 +32,9 @@ func (s *Store) RESTOptions(resource schema.GroupResource, codec runtime.Codec, 
 		EnableGarbageCollection: true,
 		DeleteCollectionWorkers: deleteCollectionWorkers,
 	}
-	if cached {
+	if !s.shared {
+		options.Decorator = s.newOnFile
+	} else if cached {
 		options.Decorator = s.newCached
 	}
 	return options
@@ -45,7 +48,7 @@ func (s *Store) newUncached(
 	newObject, newList func() runtime.Object, _ apistorage.AttrFunc, _ apistorage.IndexerFuncs, _ *cache.Indexers,
 ) (apistorage.Interface, factory.DestroyFunc, error) {
 	versioner := apistorage.APIObjectVersioner{}
-	decoder := etcd3.NewDefaultDecoder(config.Codec, versioner)
+	var decoder etcd3.Decoder = recallingDecoder{Decoder: etcd3.NewDefaultDecoder(config.Codec, versioner), decoded: &s.decoded}
 	reportsCorruption := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
 	if reportsCorruption {
 		decoder = etcd3.WithCorruptObjErrorHandlingDecoder(decoder)
@@ -61,6 +64,14 @@ func (s *Store) newUncached(
 		return etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, config.GroupResource), destroy, nil
 	}
 	return store, destroy, nil
+}
+
+func (s *Store) newOnFile(
+	config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
+	newObject, newList func() runtime.Object, attributes apistorage.AttrFunc, triggers apistorage.IndexerFuncs, indexers *cache.Indexers,
+) (apistorage.Interface, factory.DestroyFunc, error) {
+	store, destroy, err := s.newUncached(config, prefix, key, newObject, newList, attributes, triggers, indexers)
+	return logWatches{Interface: store, store: s, config: config, prefix: prefix, newObject: newObject}, destroy, err
 }
 
 func (s *Store) newCached(

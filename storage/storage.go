@@ -1,5 +1,5 @@
 // Package storage keeps Kubernetes objects in one bbolt file, or in etcd. A small revisioned engine sits under
-// Kubernetes' stock store and watch cache, whose semantics it thereby inherits. It knows no Sluice type.
+// Kubernetes' stock store, whose semantics it thereby inherits. It knows no Sluice type.
 //
 // Its exported names are for packages master and apiserver. Programs start Sluice through master.
 package storage
@@ -44,6 +44,7 @@ type Store struct {
 	shared bool
 	// etcd is the engine as the stock store sees it.
 	etcd       *kubernetes.Client
+	decoded    Decoded
 	lastBackup prometheus.Gauge
 }
 
@@ -78,6 +79,9 @@ func Exists(dir string) bool { return bolt.Exists(dir) == nil }
 
 // Shared reports whether other processes may write to the store too.
 func (s *Store) Shared() bool { return s.shared }
+
+// Decoded is for whoever follows the store to fill.
+func (s *Store) Decoded() *Decoded { return &s.decoded }
 
 // Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write,
 // or if the database in etcd is wiped or replaced.

@@ -23,7 +23,7 @@ import (
 
 const retryDelay = time.Second
 
-// Feed yields objects whose maps, slices and pointers are those in the watch caches.
+// Feed yields objects that it shares with the store, which serves reads from them.
 type Feed struct {
 	store     *storage.Store
 	resources map[schema.GroupResource]*registry.Resource
@@ -84,6 +84,15 @@ func (f *Feed) snapshot(ctx context.Context) (objects []client.Object, revision 
 			return nil, 0, fmt.Errorf("listing %s: %w", name, err)
 		}
 	}
+	decoded := make(map[int64]runtime.Object, len(objects))
+	for _, object := range objects {
+		own, err := strconv.ParseInt(object.GetResourceVersion(), 10, 64)
+		if err != nil {
+			return nil, 0, err
+		}
+		decoded[own] = object
+	}
+	f.store.Decoded().Reset(decoded)
 	return objects, revision, nil
 }
 
@@ -102,6 +111,7 @@ func (f *Feed) Follow(ctx context.Context, after int64, deliver func([]client.Wr
 			}
 			object := decoded.(client.Object)
 			object.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
+			f.store.Decoded().Apply(change, object)
 			writes = append(writes, client.Write{Object: object, Deleted: change.Deleted})
 		}
 		if len(writes) > 0 {

@@ -16,20 +16,22 @@ const (
 	maxScanSize    = 1 << 20
 )
 
+// lastProgressLead is how long before its deadline a watch hears of progress once more, so that the next one starts
+// from a revision that will not have been compacted.
+const lastProgressLead = 2 * time.Second
+
 // A watch is a cursor over the log. The writer only marks where it has something to read, so a slow
 // watch holds no memory and delays nobody.
 type watcher struct {
-	keys  kv.Range
-	after int64
-	wake  chan struct{}
+	kv.Watch
+	wake chan struct{}
 
 	// unread is the first revision that may concern the watch, or 0 if none does. A watch of a quiet
 	// range therefore never falls behind a compaction.
 	unread        int64
 	wantsProgress bool
 	// reading is where a catching up in progress began, or 0.
-	reading      int64
-	keepsHistory bool
+	reading int64
 }
 
 // watchers guards its members' mutable fields, and makes publishing a revision atomic with marking them.
@@ -54,8 +56,8 @@ func (s *Store) publish(first int64, keys []string) {
 		if w.unread != 0 {
 			continue
 		}
-		if i := slices.IndexFunc(keys, w.keys.Contains); i >= 0 {
-			w.unread = max(first+int64(i), w.after+1)
+		if i := slices.IndexFunc(keys, w.Contains); i >= 0 {
+			w.unread = max(first+int64(i), w.After+1)
 			w.signal()
 		}
 	}
@@ -66,7 +68,7 @@ func (ws *watchers) dispensable(revision int64) int64 {
 	ws.Lock()
 	defer ws.Unlock()
 	for _, w := range ws.open {
-		if needed := cmp.Or(w.reading, w.unread); w.keepsHistory && needed != 0 {
+		if needed := cmp.Or(w.reading, w.unread); w.KeepsHistory && needed != 0 {
 			revision = min(revision, needed-1)
 		}
 	}
@@ -85,7 +87,7 @@ func (s *Store) RequestProgress() {
 
 // Watch implements kv.Store.
 func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch) error) error {
-	w := &watcher{keys: watch.Range, after: watch.After, unread: watch.After + 1, wake: make(chan struct{}, 1), keepsHistory: watch.KeepsHistory}
+	w := &watcher{Watch: watch, unread: watch.After + 1, wake: make(chan struct{}, 1)}
 	s.watchers.Lock()
 	s.watchers.open = append(s.watchers.open, w)
 	s.watchers.Unlock()
@@ -95,9 +97,12 @@ func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch
 		s.watchers.open = slices.DeleteFunc(s.watchers.open, func(other *watcher) bool { return other == w })
 	}()
 
-	var ticks <-chan time.Time
+	var ticks, lastTick <-chan time.Time
 	if watch.Progress {
 		ticks = time.Tick(s.options.ProgressInterval)
+		if end, ok := ctx.Deadline(); ok {
+			lastTick = time.After(time.Until(end) - lastProgressLead)
+		}
 	}
 	for ticked := false; ; {
 		if err := s.catchUp(w, ticked, deliver); err != nil {
@@ -107,6 +112,8 @@ func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch
 		case <-w.wake:
 			ticked = false
 		case <-ticks:
+			ticked = true
+		case <-lastTick:
 			ticked = true
 		case <-ctx.Done():
 			return ctx.Err()
@@ -126,7 +133,7 @@ func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) er
 	for from != 0 && from <= through {
 		var batch kv.Batch
 		err := s.view(func(t *tables) (err error) {
-			batch, err = t.scan(w.keys, from, min(through, from+maxScanRecords-1))
+			batch, err = t.scan(w.Watch, from, min(through, from+maxScanRecords-1))
 			return err
 		})
 		if err == nil && len(batch.Events) > 0 {
@@ -141,14 +148,14 @@ func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) er
 	w.reading = 0
 	s.watchers.Unlock()
 	// A watch that starts in the future must not be told of an earlier revision.
-	if withProgress && through >= w.after {
+	if withProgress && through >= w.After {
 		return deliver(kv.Batch{Revision: through})
 	}
 	return nil
 }
 
-// scan returns the events of some keys from one revision on. It may stop short of through.
-func (t *tables) scan(keys kv.Range, from, through int64) (kv.Batch, error) {
+// scan returns the events of a watch from one revision on. It may stop short of through.
+func (t *tables) scan(watch kv.Watch, from, through int64) (kv.Batch, error) {
 	if from <= t.floor {
 		return kv.Batch{}, kv.ErrCompacted
 	}
@@ -160,11 +167,13 @@ func (t *tables) scan(keys kv.Range, from, through int64) (kv.Batch, error) {
 		if err != nil {
 			return kv.Batch{}, err
 		}
-		if !keys.Contains(string(r.key)) {
+		if !watch.Contains(string(r.key)) {
 			continue
 		}
 		event := kv.Event{Entry: *r.entry(), Deleted: r.isDeletion()}
-		if !r.isCreation() {
+		if watch.Brief && !r.isCreation() && !r.isDeletion() {
+			event.Previous = &kv.Entry{Revision: r.previous}
+		} else if !r.isCreation() {
 			previous, err := t.record(r.previous)
 			if err != nil {
 				return kv.Batch{}, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -15,6 +16,8 @@ import (
 const (
 	maxBatchRequests = 512
 	maxBatchSize     = 4 << 20
+	// unmapInterval is how many bytes are written between two calls of unmapPages.
+	unmapInterval = 4 << 20
 )
 
 // request is work for the writer, which may apply it again after a rollback.
@@ -100,7 +103,7 @@ func (s *Store) await(ctx context.Context, r *request) error {
 func (s *Store) runWriter() error {
 	expiry := time.NewTimer(0)
 	defer expiry.Stop()
-	for {
+	for written := 0; ; {
 		var batch []*request
 		select {
 		case first := <-s.requests:
@@ -117,6 +120,13 @@ func (s *Store) runWriter() error {
 		// Refusals wait too: they may rest on a write of this batch.
 		for _, r := range batch {
 			close(r.done)
+			written += r.size
+		}
+		if written >= unmapInterval {
+			written = 0
+			if err := s.db.View(unmapPages); err != nil {
+				return err
+			}
 		}
 		if nextDeadline.IsZero() {
 			expiry.Stop()
@@ -127,6 +137,8 @@ func (s *Store) runWriter() error {
 }
 
 func (s *Store) gather(first *request) []*request {
+	// A commit costs as much CPU as several writes. If other goroutines wait for a processor, let them add theirs.
+	runtime.Gosched()
 	batch, size := []*request{first}, first.size
 	for len(batch) < maxBatchRequests && size < maxBatchSize && len(s.requests) > 0 {
 		next := <-s.requests

@@ -149,6 +149,8 @@ type Watch struct {
 	Progress bool
 	// KeepsHistory holds compaction back until the watch has read what concerns it.
 	KeepsHistory bool
+	// Brief allows an update's Previous to have only its revision. A deletion's is always whole.
+	Brief bool
 }
 
 // Event is one change. For a deletion, Entry has only its key and revision.

@@ -37,7 +37,7 @@ func (m CommitMetrics) Collectors(s Store, queued, watchers func() int) []promet
 		m.duration,
 		m.writes,
 		Gauge("queued_writes", "Writes that wait for the next commit.", func() float64 { return float64(queued()) }),
-		Gauge("watchers", "Open watches on the log. Clients that a watch cache serves share one.", func() float64 { return float64(watchers()) }),
+		Gauge("watchers", "Open watches on the log. On etcd, the clients of one kind share one.", func() float64 { return float64(watchers()) }),
 		Gauge("revision", "Revision of the newest durable write.", func() float64 { return float64(s.Revision()) }),
 		Gauge("compacted_revision", "Oldest revision that can still be read.", func() float64 { return float64(s.CompactRevision()) }),
 	}
