@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"reflect"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -24,12 +25,15 @@ import (
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/stack"
 )
 
 const (
 	// gatherTime keeps Events out of the commit of the admission that they report.
 	gatherTime = 50 * time.Millisecond
 	writers    = 64
+	// Events yield while burstArrivals of them come in each gatherTime, but for no longer than burstPatience.
+	burstArrivals, burstPatience = 20, 5 * time.Second
 	// maxBacklog bounds memory. Events are advisory, so past it they are dropped, and counted in the log.
 	maxBacklog       = 50_000
 	maxMessageLength = 1024
@@ -69,7 +73,16 @@ type Recorder struct {
 
 // NewRecorder returns a recorder that writes once it runs.
 func NewRecorder(c client.Client) *Recorder {
-	return &Recorder{store: c, pace: func(backlog []occurrence, _ int) int { return len(backlog) }, wake: make(chan struct{}, 1)}
+	return &Recorder{store: c, pace: ownPace, wake: make(chan struct{}, 1)}
+}
+
+// ownPace lets a burst's Events follow the burst: the two of an admission cost half as much as the admission.
+func ownPace(backlog []occurrence, arrived int) int {
+	if arrived < burstArrivals || len(backlog) > maxBacklog/2 {
+		return len(backlog)
+	}
+	overdue := time.Now().Add(-burstPatience)
+	return sort.Search(len(backlog), func(i int) bool { return backlog[i].at.After(overdue) })
 }
 
 // Record never blocks.
@@ -156,6 +169,7 @@ func (r *Recorder) writeAll(ctx context.Context, batch []occurrence) {
 			continue
 		}
 		group.Go(func() {
+			stack.Grow()
 			for _, o := range share {
 				// A namespace that is going, or gone, takes no Events. Nor does a full store, which says so itself.
 				if err := r.write(ctx, o); err != nil && ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) && !client.IsFull(err) {
