@@ -182,7 +182,8 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		if c.Host != nil && c.servesQuotaGroup() {
 			api = quotaadmission.WithRoute(api, c.enforcer())
 		}
-		chain := server.DefaultBuildHandlerChain(api, config)
+		config.Authentication.Authenticator = growingAuthenticator(config.Authentication.Authenticator)
+		chain := growingHandler(server.DefaultBuildHandlerChain(api, config))
 		if c.Replicas != nil {
 			chain = s.serveReplicas(chain, c)
 		}
@@ -243,6 +244,7 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 	if err := s.installOwnGroup(c, config.Authorization.Authorizer); err != nil {
 		return err
 	}
+	specs.Serve(s.generic.Handler.GoRestfulContainer, s.generic.Handler.NonGoRestfulMux)
 	// Installing the stock handler has registered the generic server's metrics, which ours serves too.
 	s.generic.Handler.NonGoRestfulMux.Unregister("/metrics")
 	s.generic.Handler.NonGoRestfulMux.Handle("/metrics", c.Metrics)
@@ -255,7 +257,7 @@ func (s *Server) genericConfig(c Config, specs *openapi.Specs) *server.Config {
 	config.ExternalAddress = c.Listener.Addr().String()
 	config.EffectiveVersion = kubernetesVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.OpenAPIConfig, config.OpenAPIV3Config = specs.V2, specs.V3
-	config.EnableProfiling = false
+	config.EnableProfiling, config.SkipOpenAPIInstallation = false, true
 	// Without it, open watches would hold up a shutdown.
 	config.ShutdownWatchTerminationGracePeriod = time.Second
 	setLimits(config)

@@ -35,6 +35,7 @@ func (s *Server) guard(api http.Handler, config *server.Config, resources map[sc
 // ownAdmission is the plugins that hold in both modes. They come first, so that nothing is charged for what they refuse.
 func ownAdmission(config *server.Config, c Config, resources map[schema.GroupResource]*registry.Resource) admission.Interface {
 	return admission.NewChainHandler(
+		registry.SpecRestorer{},
 		member.Fields{Authorizer: config.Authorization.Authorizer, Classes: resources[kueue.Resource("workloadpriorityclasses")].Main, OwnersReport: c.Host != nil},
 		cohort.Depth{Cohorts: resources[kueue.Resource("cohorts")].Main},
 	)

@@ -47,7 +47,7 @@ func (s *Server) installCustom(config *server.Config, types managedfields.TypeCo
 			Root: server.APIGroupPrefix, GroupVersion: version, Storage: s.endpointsOf(version),
 			OptionsExternalVersion: &corev1.SchemeGroupVersion, ParameterCodec: metav1.ParameterCodec,
 			Serializer: withoutProtobuf{s.codecs},
-			Creater:    s.scheme, Convertor: s.scheme, ConvertabilityChecker: s.scheme, Defaulter: s.scheme, Typer: s.scheme,
+			Creater:    growingCreater{s.scheme}, Convertor: s.scheme, ConvertabilityChecker: s.scheme, Defaulter: s.scheme, Typer: s.scheme,
 			UnsafeConvertor: precheck.NormalizingConvertor{ObjectConvertor: runtime.UnsafeObjectConvertor(s.scheme), Definitions: s.definitions},
 			TypeConverter:   types, Namer: meta.NewAccessor(),
 			EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"al.essio.dev/pkg/shellescape"
@@ -73,6 +74,8 @@ func serve(command *cobra.Command, options *master.Options) error {
 	} else if err != nil {
 		return err
 	}
+	// A start leaves more garbage than an idle server has data.
+	go debug.FreeOSMemory()
 	if path := m.Kubeconfig(); path != "" {
 		fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(path))
 	}

@@ -49,16 +49,52 @@ func (s *Schema) At(pointer string) *Schema {
 // Check validates decoded JSON, as Kubernetes does for a custom resource: null counts as absent, and
 // unknown fields are left to the decoder.
 func (s *Schema) Check(value any, path *field.Path, strictness Strictness) field.ErrorList {
+	if s.check(value, place{isUnnamed: true}, strictness) == nil {
+		return nil
+	}
+	return s.check(value, place{Path: path}, strictness)
+}
+
+// place is where a value lies. Naming each place would cost more than checking it, so that is left to a second pass
+// over a document that has faults.
+type place struct {
+	*field.Path
+	isUnnamed bool
+}
+
+func (p place) child(name string) place {
+	if !p.isUnnamed {
+		p.Path = p.Child(name)
+	}
+	return p
+}
+
+func (p place) key(name string) place {
+	if !p.isUnnamed {
+		p.Path = p.Key(name)
+	}
+	return p
+}
+
+func (p place) index(i int) place {
+	if !p.isUnnamed {
+		p.Path = p.Index(i)
+	}
+	return p
+}
+
+func (s *Schema) check(value any, at place, strictness Strictness) field.ErrorList {
+	path := at.Path
 	switch value := value.(type) {
 	case nil:
 		return nil
 	case map[string]any:
 		if s.Type == "object" {
-			return s.checkObject(value, path, strictness)
+			return s.checkObject(value, at, strictness)
 		}
 	case []any:
 		if s.Type == "array" {
-			return s.checkList(value, path, strictness)
+			return s.checkList(value, at, strictness)
 		}
 	case string:
 		if s.Type == "string" || s.IntOrString {
@@ -86,13 +122,13 @@ func (s *Schema) Check(value any, path *field.Path, strictness Strictness) field
 	return field.ErrorList{field.TypeInvalid(path, value, "must be of type "+expected)}
 }
 
-func (s *Schema) checkObject(object map[string]any, path *field.Path, strictness Strictness) (errs field.ErrorList) {
+func (s *Schema) checkObject(object map[string]any, at place, strictness Strictness) (errs field.ErrorList) {
 	if s.MaxProperties != nil && int64(len(object)) > *s.MaxProperties {
-		errs = append(errs, field.TooMany(path, len(object), int(*s.MaxProperties)))
+		errs = append(errs, field.TooMany(at.Path, len(object), int(*s.MaxProperties)))
 	}
 	for _, name := range s.Required {
 		if strictness.Required == Everywhere && object[name] == nil && s.Properties[name].Default == nil {
-			errs = append(errs, field.Required(path.Child(name), ""))
+			errs = append(errs, field.Required(at.child(name).Path, ""))
 		}
 	}
 	for name, value := range object {
@@ -100,9 +136,9 @@ func (s *Schema) checkObject(object map[string]any, path *field.Path, strictness
 			continue
 		}
 		if property := s.Properties[name]; property != nil {
-			errs = append(errs, property.Check(value, path.Child(name), strictness)...)
+			errs = append(errs, property.check(value, at.child(name), strictness)...)
 		} else if s.AdditionalProperties != nil {
-			errs = append(errs, s.AdditionalProperties.Check(value, path.Key(name), strictness)...)
+			errs = append(errs, s.AdditionalProperties.check(value, at.key(name), strictness)...)
 		}
 	}
 	slices.SortStableFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
@@ -119,12 +155,12 @@ func hasOnlyNulls(value any) bool {
 	return len(object) > 0
 }
 
-func (s *Schema) checkList(items []any, path *field.Path, strictness Strictness) (errs field.ErrorList) {
+func (s *Schema) checkList(items []any, at place, strictness Strictness) (errs field.ErrorList) {
 	if s.MaxItems != nil && int64(len(items)) > *s.MaxItems {
-		return field.ErrorList{field.TooMany(path, len(items), int(*s.MaxItems))}
+		return field.ErrorList{field.TooMany(at.Path, len(items), int(*s.MaxItems))}
 	}
 	if s.MinItems != nil && int64(len(items)) < *s.MinItems {
-		errs = append(errs, field.Invalid(path, len(items), fmt.Sprintf("must have at least %d items", *s.MinItems)))
+		errs = append(errs, field.Invalid(at.Path, len(items), fmt.Sprintf("must have at least %d items", *s.MinItems)))
 	}
 	keyed := s.ListType == "map" || s.ListType == "set"
 	if strictness.Required == InLists || strictness.Required == InAtomicLists && !keyed {
@@ -133,15 +169,15 @@ func (s *Schema) checkList(items []any, path *field.Path, strictness Strictness)
 	seen := map[string]bool{}
 	for i, item := range items {
 		if item == nil {
-			errs = append(errs, field.TypeInvalid(path.Index(i), "null", "must be of type "+s.Items.Type))
+			errs = append(errs, field.TypeInvalid(at.index(i).Path, "null", "must be of type "+s.Items.Type))
 		}
-		errs = append(errs, s.Items.Check(item, path.Index(i), strictness)...)
+		errs = append(errs, s.Items.check(item, at.index(i), strictness)...)
 		if !keyed || len(items) == 1 {
 			continue
 		}
 		key := s.keyOf(item)
 		if seen[key] {
-			errs = append(errs, field.Duplicate(path.Index(i), key))
+			errs = append(errs, field.Duplicate(at.index(i).Path, key))
 		}
 		seen[key] = true
 	}
@@ -177,7 +213,7 @@ func (s *Schema) checkString(text string, path *field.Path) field.ErrorList {
 		problem = fmt.Sprintf("must have at least %d characters", *s.MinLength)
 	case s.IsQuantity():
 		problem = s.quantityProblem(text)
-	case s.pattern != nil && !s.pattern.MatchString(text):
+	case s.pattern != nil && !s.pattern.matches(text):
 		problem = fmt.Sprintf("must match '%s'", s.Pattern)
 	case s.Format == "date-time":
 		if _, err := time.Parse(time.RFC3339, text); err != nil {
@@ -192,7 +228,7 @@ func (s *Schema) checkString(text string, path *field.Path) field.ErrorList {
 
 func (s *Schema) quantityProblem(text string) string {
 	const malformed = "must be a quantity such as 4, 500m or 16Gi"
-	if !s.pattern.MatchString(text) {
+	if !s.pattern.matches(text) {
 		return malformed
 	}
 	if problem := limits.QuantityProblem(text); problem != "" {

@@ -7,7 +7,6 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
-	"regexp"
 )
 
 //go:embed zz_generated.kueue.jsonl
@@ -59,12 +58,14 @@ type Schema struct {
 	Minimum              *float64
 	IntOrString          bool `json:"x-kubernetes-int-or-string"`
 
-	pattern *regexp.Regexp
+	pattern *pattern
+	// defaultedNumbers names the properties that Normalize fills in.
+	defaultedNumbers []string
 }
 
 // Kueue returns the definitions of the Kueue kinds that Sluice serves, by kind.
 func Kueue() (map[string]*Definition, error) {
-	definitions, patterns := map[string]*Definition{}, map[string]*regexp.Regexp{}
+	definitions, patterns := map[string]*Definition{}, map[string]*pattern{}
 	decoder := json.NewDecoder(bytes.NewReader(kueueDefinitions))
 	// A keyword that a later Kueue starts to use must not go unchecked.
 	decoder.DisallowUnknownFields()
@@ -81,18 +82,21 @@ func Kueue() (map[string]*Definition, error) {
 	return definitions, nil
 }
 
-func (s *Schema) compile(patterns map[string]*regexp.Regexp) {
+func (s *Schema) compile(patterns map[string]*pattern) {
 	if s == nil {
 		return
 	}
 	if s.Pattern != "" && patterns[s.Pattern] == nil {
-		patterns[s.Pattern] = regexp.MustCompile(s.Pattern)
+		patterns[s.Pattern] = newPattern(s.Pattern)
 	}
 	s.pattern = patterns[s.Pattern]
 	s.Items.compile(patterns)
 	s.AdditionalProperties.compile(patterns)
-	for _, property := range s.Properties {
+	for name, property := range s.Properties {
 		property.compile(patterns)
+		if property.Type == "integer" && property.Default != nil {
+			s.defaultedNumbers = append(s.defaultedNumbers, name)
+		}
 	}
 }
 

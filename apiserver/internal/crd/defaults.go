@@ -25,13 +25,13 @@ func (s *Schema) Normalize(value any, inListsOnly bool) (changed bool) {
 			if s.AdditionalProperties != nil && entry == nil && !inListsOnly {
 				delete(value, key)
 				changed = true
+			} else if property := s.Properties[key]; property != nil {
+				changed = property.Normalize(entry, inListsOnly) || changed
 			}
 		}
-		for name, property := range s.Properties {
-			if child := value[name]; child != nil {
-				changed = property.Normalize(child, inListsOnly) || changed
-			} else if property.Type == "integer" && property.Default != nil && !inListsOnly {
-				value[name], changed = property.DefaultValue(), true
+		for _, name := range s.defaultedNumbers {
+			if value[name] == nil && !inListsOnly {
+				value[name], changed = s.Properties[name].DefaultValue(), true
 			}
 		}
 	case []any:

@@ -20,6 +20,7 @@ import (
 	"sluice.dev/sluice/apiserver/internal/registry"
 	"sluice.dev/sluice/apiserver/internal/registry/workload"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/stack"
 	"sluice.dev/sluice/storage"
 )
 
@@ -127,11 +128,18 @@ func (c *Client) Update(ctx context.Context, object client.Object) error {
 // UpdateStatus implements client.Client.
 func (c *Client) UpdateStatus(ctx context.Context, object client.Object) error {
 	ctx, r := c.begin(ctx, client.KeyOf(object))
-	_, _, err := r.Status.Update(ctx, object.GetName(), rest.DefaultUpdatedObjectInfo(object, recordOwnership), nil, nil, false, &metav1.UpdateOptions{})
+	_, _, err := r.Status.Update(ctx, object.GetName(), statusUpdate{rest.DefaultUpdatedObjectInfo(object), object}, nil, nil, false, &metav1.UpdateOptions{})
 	return err
 }
 
-func recordOwnership(_ context.Context, object, old runtime.Object) (_ runtime.Object, err error) {
+// statusUpdate copies only the status. The registry takes the rest from the stored object.
+type statusUpdate struct {
+	rest.UpdatedObjectInfo
+	object client.Object
+}
+
+func (u statusUpdate) UpdatedObject(_ context.Context, old runtime.Object) (_ runtime.Object, err error) {
+	object := registry.WithPrivateStatus(u.object)
 	if w, ok := object.(*kueue.Workload); ok {
 		w.ManagedFields, err = workload.RecordOwnership(w, old.(*kueue.Workload))
 	}
@@ -152,6 +160,7 @@ func queue(ctx context.Context, object client.Object, write func(context.Context
 	queued := make(chan struct{})
 	signal := sync.OnceFunc(func() { close(queued) })
 	go func() {
+		stack.Grow()
 		err := write(storage.WithQueued(ctx, signal), object)
 		signal() // A write that is refused early never gets a place.
 		done(err)

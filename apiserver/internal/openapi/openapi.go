@@ -81,7 +81,8 @@ func New(scheme *runtime.Scheme, definitions map[string]*crd.Definition) (*Specs
 	if err != nil {
 		return nil, fmt.Errorf("building OpenAPI: %w", err)
 	}
-	specs.Types, err = managedfields.NewTypeConverter(schemas, false)
+	types, err := managedfields.NewTypeConverter(schemas, false)
+	specs.Types = &plainTypes{TypeConverter: types}
 	return specs, err
 }
 

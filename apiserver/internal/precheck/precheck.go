@@ -58,9 +58,13 @@ func (f Filter) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 			warning.AddWarning(r.Context(), "", version.DeprecationWarning)
 		}
 		if info.Verb == "create" || info.Verb == "update" || info.Verb == "patch" {
-			if err := f.check(&write{Request: r, info: info, resource: resource, root: version.Schema.Root}); err != nil {
+			w := &write{Request: r, info: info, resource: resource, root: version.Schema.Root}
+			if err := f.check(w); err != nil {
 				responsewriters.ErrorNegotiated(err, f.Serializer, schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}, response, r)
 				return
+			}
+			if w.mediaType == types.ApplyYAMLPatchType {
+				r = r.WithContext(registry.WithApply(r.Context()))
 			}
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // storageCodec reads stored JSON of one kind. Right after a write, the same bytes are decoded for the
-// writer's reply, for the watch cache and for the feed. It does that once, and the last two share the result.
+// writer's reply, for watches and for the feed. It does that once, and the last two share the result.
 type storageCodec struct {
 	runtime.Encoder
 	newObject func() runtime.Object

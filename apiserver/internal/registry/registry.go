@@ -22,7 +22,9 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"sluice.dev/sluice/apiserver/internal/crd"
+	"sluice.dev/sluice/apiserver/internal/document"
 	"sluice.dev/sluice/internal/client"
+	"sluice.dev/sluice/internal/stack"
 	"sluice.dev/sluice/storage"
 )
 
@@ -45,7 +47,7 @@ type Shape struct {
 	DecodedFirst bool
 	// DeclaresStatus marks a kind whose status no controller reports. A write to the object that has one sets it too.
 	DeclaresStatus bool
-	// Lifetime, unless 0, makes objects expire after their last write. They then have no watch cache, and are not in the feed.
+	// Lifetime, unless 0, makes objects expire after their last write. They are then not in the feed.
 	Lifetime time.Duration
 }
 
@@ -111,7 +113,7 @@ func (s Shape) Resource() schema.GroupVersionResource {
 // isCustom reports whether the kind has generations, and refuses an update without a resource version.
 func (s Shape) isCustom() bool { return s.Definition != nil || s.Extension }
 
-// Cached reports whether the kind has a watch cache and is in the feed.
+// Cached reports whether the kind is in the feed, and on etcd has a watch cache.
 func (s Shape) Cached() bool { return s.Lifetime == 0 }
 
 // New registers a kind in the scheme, whose storage version doubles as its internal one, and starts its storage.
@@ -122,7 +124,7 @@ func New[T client.Object](backend Backend, shape Shape, rules Rules[T]) (*Resour
 		return nil, err
 	}
 	resource := shape.Resource().GroupResource()
-	main := strategy[T]{ObjectTyper: backend.Scheme, NameGenerator: names.SimpleNameGenerator, scheme: backend.Scheme, shape: shape, rules: rules}
+	main := strategy[T]{ObjectTyper: backend.Scheme, NameGenerator: names.SimpleNameGenerator, scheme: backend.Scheme, documents: new(document.Converter), shape: shape, rules: rules}
 	r := &Resource{Shape: shape, Type: reflect.TypeFor[T](), Codec: newStorageCodec(backend.Encoder, newObject)}
 	r.Main = &genericregistry.Store{
 		NewFunc: newObject, NewListFunc: list.DeepCopyObject,
@@ -239,6 +241,7 @@ func (e statusEndpoint) Update(
 	ctx context.Context, name string, updated rest.UpdatedObjectInfo,
 	validateCreate rest.ValidateObjectFunc, validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
+	stack.Grow()
 	// An apply to a subresource must not create the object.
-	return e.store.Update(ctx, name, updated, validateCreate, validateUpdate, false, options)
+	return e.store.Update(ctx, name, specLeftOut{updated}, validateCreate, validateUpdate, false, options)
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"sluice.dev/sluice/apiserver/internal/crd"
+	"sluice.dev/sluice/apiserver/internal/document"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/limits"
 )
@@ -25,13 +26,22 @@ import (
 type strategy[T client.Object] struct {
 	runtime.ObjectTyper
 	names.NameGenerator
-	scheme *runtime.Scheme
-	shape  Shape
-	rules  Rules[T]
+	scheme    *runtime.Scheme
+	documents *document.Converter
+	shape     Shape
+	rules     Rules[T]
 }
 
 func statusOf(object runtime.Object) reflect.Value {
 	return reflect.ValueOf(object).Elem().FieldByName("Status")
+}
+
+// WithPrivateStatus returns a copy whose status may be changed. It shares all else with the object.
+func WithPrivateStatus(object runtime.Object) runtime.Object {
+	alone, result := reflect.New(reflect.TypeOf(object).Elem()).Interface().(runtime.Object), client.ShallowCopy(object)
+	statusOf(alone).Set(statusOf(object))
+	statusOf(result).Set(statusOf(alone.DeepCopyObject()))
+	return result
 }
 
 // contentOf returns a copy with only what is neither metadata nor status: for most kinds, the spec.
@@ -157,12 +167,12 @@ func (s strategy[T]) checkSchema(ctx context.Context, object runtime.Object, sta
 	if status {
 		root, path, part = root.Properties["status"], field.NewPath("status"), statusOf(object).Addr().Interface()
 	}
-	document, err := runtime.DefaultUnstructuredConverter.ToUnstructured(part)
+	content, err := s.documents.Convert(part)
 	if err != nil {
 		return field.ErrorList{field.InternalError(path, err)}
 	}
-	delete(document, "status")
-	return root.Check(document, path, crd.Strictness{FromGoType: true})
+	delete(content, "status")
+	return root.Check(content, path, crd.Strictness{FromGoType: true})
 }
 
 func (s strategy[T]) WarningsOnCreate(_ context.Context, object runtime.Object) []string {

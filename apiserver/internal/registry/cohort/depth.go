@@ -37,7 +37,7 @@ func (d Depth) Validate(ctx context.Context, a admission.Attributes, _ admission
 	if err != nil {
 		return err
 	}
-	// The watch cache is enough: a list that waits for it to be current can take 100 ms.
+	// A watch cache is enough: a list that waits for it to be current can take 100 ms.
 	all, err := d.Cohorts.List(ctx, &metainternalversion.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (l Lifecycle) Validate(ctx context.Context, a admission.Attributes, _ admis
 	}
 	// The request's own info would put its resource into a not-found error.
 	ctx = request.WithRequestInfo(ctx, &request.RequestInfo{Resource: "namespaces"})
-	// The watch cache is enough for a yes: the namespace controller removes what slips in late.
+	// A watch cache is enough for a yes: the namespace controller removes what slips in late.
 	for _, resourceVersion := range []string{"0", ""} {
 		namespace, err := l.Namespaces.Get(ctx, a.GetNamespace(), &metav1.GetOptions{ResourceVersion: resourceVersion})
 		if err == nil && namespace.(*corev1.Namespace).DeletionTimestamp == nil {
