@@ -16,7 +16,11 @@ ifeq ($(shell command -v go),)
 $(error Go is missing: install Go 1.26 or later from https://go.dev/dl/)
 endif
 
-.PHONY: run test test-kueuectl lint generate verify-generated bench lab bin/sluice
+# Tests, tools and the image are all compiled as a release is, so that they share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
+
+.PHONY: run test test-race test-kueuectl lint generate verify-generated bench bench-features lab bin/sluice
 .DELETE_ON_ERROR:
 
 run: bin/sluice
@@ -26,6 +30,10 @@ run: bin/sluice
 # The tests build the binary that they run. Go's cache of results cannot see that, hence -count.
 test: bin/kubectl $(CONTROL_PLANE)
 	go test -count 1 -timeout 45m ./...
+
+# The detector needs cgo, and so a build cache of its own. GOFLAGS carries it into the binary that the tests build.
+test-race: bin/kubectl $(CONTROL_PLANE)
+	CGO_ENABLED=1 GOFLAGS='$(GOFLAGS) -race' GORACE=halt_on_error=1 go test -count 1 -timeout 90m ./...
 
 test-attached: bin/kubectl $(CONTROL_PLANE)
 	go test -count 1 -timeout 20m ./e2e/attached
@@ -85,8 +93,15 @@ soak-replicas: bin/kubectl bin/kubernetes/etcd
 test-etcd: bin/kubectl bin/kubernetes/etcd
 	go test -count 1 ./e2e -run 'TestAdmitsIn|TestListsAndWatches|TestEveryKindOfPatch|TestConcurrentWorkloads' -etcd
 
-bench: lab bin/kubectl
-	go run ./e2e/probe load -n 3000 --etcd
+bench: lab bin/lab/runner
+	go run ./e2e/probe load -n 3000 --runs 3 --attached --etcd --chart docs/images/performance.svg
+	go run ./e2e/probe idle
+	go run ./e2e/probe baseline
+	go run ./e2e/probe baseline --cohorts 20 --kueue=false
+	go run ./e2e/probe growth
+
+# What single features cost. Their guides have the figures.
+bench-features: lab bin/kubectl
 	go run ./e2e/probe jobs -n 1000
 	go run ./e2e/probe quotas
 	go test -run '^$$' -bench Plan ./controllers/internal/nodegroup/plan
@@ -153,6 +168,9 @@ endef
 
 bin/lab/kueue bin/lab/kueuectl:
 	$(call build-alone,sigs.k8s.io/kueue/cmd/$(@F),$(KUEUE_VERSION))
+
+bin/lab/runner:
+	$(call build-alone,sigs.k8s.io/kueue/test/performance/scheduler/runner,$(KUEUE_VERSION))
 
 $(OPERATORS): hack/operator
 	hack/operator $@

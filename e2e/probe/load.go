@@ -1,7 +1,10 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,48 +16,55 @@ import (
 // idleTime lets a server finish starting before its idle memory is read.
 const idleTime = 5 * time.Second
 
+// subject is a server, and its figures in each run.
+type subject struct {
+	name string
+	with server
+	runs []probe.Figures
+}
+
 func loadCommand() *cobra.Command {
-	command := &cobra.Command{Use: "load", Short: "Measure Sluice and then Kueue, and print the ratios", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "load", Short: "Measure Sluice and Kueue in turn, and print the ratios", Args: cobra.NoArgs}
 	count := command.Flags().IntP("count", "n", 3000, "Workloads in each of burst and churn")
+	runs := command.Flags().Int("runs", 1, "how often to measure each server, afresh")
+	attached := command.Flags().Bool("attached", false, "also measure Sluice through a control plane, with that one's CPU and memory")
 	onEtcd := command.Flags().Bool("etcd", false, "also measure Sluice on etcd, with etcd's CPU and memory")
+	chart := command.Flags().String("chart", "", "an SVG file to draw the medians in")
 	start := serversOf(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		if *count < 1 {
-			return fmt.Errorf("--count must be at least 1, not %d", *count)
+		if *count < 1 || *runs < 1 {
+			return errors.New("--count and --runs must be at least 1")
 		}
-		all := []server{start.withSluice, start.withKueue}
+		subjects := []*subject{{name: "Sluice", with: start.withSluice}}
+		if *attached {
+			subjects = append(subjects, &subject{name: "Sluice attached", with: start.withAttachedSluice})
+		}
 		if *onEtcd {
-			all = append(all, start.withSluiceOnEtcd)
+			subjects = append(subjects, &subject{name: "Sluice on etcd", with: start.withSluiceOnEtcd})
 		}
-		figures := make([]probe.Figures, len(all))
-		for i, with := range all {
-			err := with(command.Context(), func(config *rest.Config, pids []int) (err error) {
-				time.Sleep(idleTime)
-				figures[i], err = probe.Load(command.Context(), config, *count, pids)
-				return err
-			})
-			if err != nil {
-				return err
+		subjects = append(subjects, &subject{name: "Kueue", with: start.withKueue})
+		// Taking turns spreads a slow spell of the machine over all of them.
+		for range *runs {
+			for _, s := range subjects {
+				if err := s.measure(command.Context(), *count); err != nil {
+					return fmt.Errorf("%s: %w", s.name, err)
+				}
 			}
 		}
-		if err := printComparison(figures[0], figures[1]); err != nil || !*onEtcd {
-			return err
+		printFigures(os.Stdout, subjects)
+		if *chart == "" {
+			return nil
 		}
-		fmt.Println("\nOn etcd:")
-		return printComparison(figures[2], figures[1])
+		return writeChart(*chart, subjects)
 	}
 	return command
 }
 
-func printComparison(sluice, kueue probe.Figures) error {
-	table := newComparison()
-	table.more("Burst, admissions/s", sluice.Burst.PerSecond, kueue.Burst.PerSecond)
-	table.more("Churn, admissions/s", sluice.Churn.PerSecond, kueue.Churn.PerSecond)
-	table.less("Median latency, ms", ms(sluice.MedianLatency), ms(kueue.MedianLatency))
-	table.less("99th percentile latency, ms", ms(sluice.Latency99), ms(kueue.Latency99))
-	table.less("CPU for each in burst, ms", ms(sluice.Burst.CPUEach), ms(kueue.Burst.CPUEach))
-	table.less("CPU for each in churn, ms", ms(sluice.Churn.CPUEach), ms(kueue.Churn.CPUEach))
-	table.less("Idle RSS, MiB", sluice.IdleMiB, kueue.IdleMiB)
-	table.less("Peak RSS, MiB", sluice.PeakMiB, kueue.PeakMiB)
-	return table.Flush()
+func (s *subject) measure(ctx context.Context, count int) error {
+	return s.with(ctx, func(config *rest.Config, pids []int) error {
+		time.Sleep(idleTime)
+		figures, err := probe.Load(ctx, config, count, pids)
+		s.runs = append(s.runs, figures)
+		return err
+	})
 }

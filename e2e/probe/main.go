@@ -19,7 +19,7 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	root := &cobra.Command{Use: "probe", Short: "Compare Sluice with a real Kueue", SilenceUsage: true}
-	root.AddCommand(loadCommand(), jobsCommand(), quotasCommand(), growthCommand(), generateCommand(), recordCommand(), replayCommand(), judgeCommand())
+	root.AddCommand(loadCommand(), idleCommand(), baselineCommand(), jobsCommand(), quotasCommand(), growthCommand(), generateCommand(), recordCommand(), replayCommand(), judgeCommand())
 	err := root.ExecuteContext(ctx)
 	if stop(); err != nil {
 		os.Exit(1)

@@ -31,7 +31,7 @@ func serversOf(command *cobra.Command) *servers {
 	return s
 }
 
-// server runs use against a fresh server, given the ids of its processes.
+// server runs use against a fresh server, given the ids of its processes. That of Sluice or Kueue itself comes last.
 type server func(ctx context.Context, use func(*rest.Config, []int) error) error
 
 func (s *servers) sluiceFlags() []string {
@@ -65,13 +65,21 @@ func (s *servers) withSluiceOnEtcd(ctx context.Context, use func(*rest.Config, [
 			return err
 		}
 		defer sluice.Kill()
-		return use(sluice.Config, []int{sluice.PID(), etcd.Members[0].PID()})
+		return use(sluice.Config, []int{etcd.Members[0].PID(), sluice.PID()})
 	})
 }
 
 func (s *servers) withKueue(ctx context.Context, use func(*rest.Config, []int) error) error {
+	return withInstalled(ctx, s.installKueue, use)
+}
+
+func (s *servers) withAttachedSluice(ctx context.Context, use func(*rest.Config, []int) error) error {
+	return withInstalled(ctx, s.attachSluice, use)
+}
+
+func withInstalled(ctx context.Context, install func(context.Context, *lab.ControlPlane) error, use func(*rest.Config, []int) error) error {
 	return withControlPlane(ctx, func(plane *lab.ControlPlane) error {
-		if err := s.installKueue(ctx, plane); err != nil {
+		if err := install(ctx, plane); err != nil {
 			return err
 		}
 		return use(plane.Config, plane.PIDs())

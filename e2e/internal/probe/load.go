@@ -23,7 +23,10 @@ const (
 
 // Figures is the outcome of Load. CPU and memory are summed over the server's processes.
 type Figures struct {
-	IdleMiB, PeakMiB         float64
+	IdleMiB, PeakMiB float64
+	// OwnPeakMiB is that of the last process alone.
+	OwnPeakMiB               float64
+	CreatesPerSecond         float64
 	MedianLatency, Latency99 time.Duration
 	Burst, Churn             Rate
 }
@@ -41,10 +44,11 @@ type load struct {
 	admitted chan string
 }
 
-// Load measures three things on a server that it has not used before:
+// Load measures four things on a server that it has not used before:
 // latency, one Workload at a time, from its creation to Admitted;
 // burst, n Workloads that all fit, from the first creation to the last admission;
-// churn, n Workloads through tight quotas, each finished as soon as it is admitted.
+// churn, n Workloads through tight quotas, each finished as soon as it is admitted;
+// and, after the peak memory has been read, bare creates of n Workloads that name no queue, with no watch open.
 // It fails if a quota is passed.
 func Load(ctx context.Context, config *rest.Config, n int, pids []int) (figures Figures, err error) {
 	const name = "probe-load"
@@ -79,7 +83,17 @@ func Load(ctx context.Context, config *rest.Config, n int, pids []int) (figures 
 		return figures, err
 	}
 	end, err := measure(pids)
-	figures.IdleMiB, figures.PeakMiB = idle.residentMiB, end.peakMiB
+	if err != nil {
+		return figures, err
+	}
+	own, err := measure(pids[len(pids)-1:])
+	if err != nil {
+		return figures, err
+	}
+	figures.IdleMiB, figures.PeakMiB, figures.OwnPeakMiB = idle.residentMiB, end.peakMiB, own.peakMiB
+	start := time.Now()
+	err = parallel(ctx, n, loadClients, func(ctx context.Context, i int) error { return c.Submit(ctx, OneCPU(fmt.Sprint("bare", i), "")) })
+	figures.CreatesPerSecond = float64(n) / time.Since(start).Seconds()
 	return figures, err
 }
 
@@ -158,8 +172,8 @@ func (l *load) rate(ctx context.Context, phase, queues string, onAdmitted func(c
 		return Rate{}, err
 	}
 	elapsed := time.Since(start)
+	time.Sleep(2 * time.Second) // So that this phase's Events count in its CPU, and not against the next.
 	after, err := measure(l.pids)
-	time.Sleep(2 * time.Second) // So that this phase's Events do not count against the next.
 	return Rate{PerSecond: float64(l.n) / elapsed.Seconds(), CPUEach: (after.cpu - before.cpu) / time.Duration(l.n)}, err
 }
 
