@@ -102,3 +102,14 @@ func TestEveryExampleIsNamedByATest(t *testing.T) {
 		assert.True(t, strings.Contains(tests.String(), `"`+path.Base(example)+`"`), "no test under e2e/ names %s", example)
 	}
 }
+
+func TestPagesNameSourcesThatExist(t *testing.T) {
+	mention := regexp.MustCompile("`((?:apis|apiserver|controllers|deploy|e2e|examples|hack|internal|master|scheduler|storage)/[\\w./-]*)`")
+	sources := "/" + strings.Join(files(t, "."), "\n/")
+	for _, page := range pages(t) {
+		// A path may begin in the folder that its row is about.
+		for _, match := range mention.FindAllStringSubmatch(prose(t, page), -1) {
+			assert.True(t, strings.Contains(sources, "/"+match[1]), "%s names %s", page, match[1])
+		}
+	}
+}
