@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	apistorage "k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/etcd3"
 )
 
@@ -47,6 +48,7 @@ func (d *Decoded) at(revision int64) runtime.Object {
 type recallingDecoder struct {
 	etcd3.Decoder
 	decoded *Decoded
+	codec   runtime.Decoder
 }
 
 // Decode makes a private copy, because updates work on its result.
@@ -60,9 +62,13 @@ func (d recallingDecoder) Decode(data []byte, into runtime.Object, revision int6
 }
 
 // DecodeListItem shares the object's maps and slices with the list, as a watch cache does.
-func (d recallingDecoder) DecodeListItem(ctx context.Context, data []byte, revision uint64, newItem func() runtime.Object) (runtime.Object, error) {
+func (d recallingDecoder) DecodeListItem(_ context.Context, data []byte, revision uint64, _ func() runtime.Object) (runtime.Object, error) {
 	if known := d.decoded.at(int64(revision)); known != nil {
 		return known, nil
 	}
-	return d.Decoder.DecodeListItem(ctx, data, revision, newItem)
+	item, err := runtime.Decode(d.codec, data)
+	if err != nil {
+		return nil, err
+	}
+	return item, apistorage.APIObjectVersioner{}.UpdateObject(item, revision)
 }

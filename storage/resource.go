@@ -48,7 +48,7 @@ func (s *Store) newUncached(
 	newObject, newList func() runtime.Object, _ apistorage.AttrFunc, _ apistorage.IndexerFuncs, _ *cache.Indexers,
 ) (apistorage.Interface, factory.DestroyFunc, error) {
 	versioner := apistorage.APIObjectVersioner{}
-	var decoder etcd3.Decoder = recallingDecoder{Decoder: etcd3.NewDefaultDecoder(config.Codec, versioner), decoded: &s.decoded}
+	var decoder etcd3.Decoder = recallingDecoder{Decoder: etcd3.NewDefaultDecoder(config.Codec, versioner), decoded: &s.decoded, codec: config.Codec}
 	reportsCorruption := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
 	if reportsCorruption {
 		decoder = etcd3.WithCorruptObjErrorHandlingDecoder(decoder)

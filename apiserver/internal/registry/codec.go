@@ -1,15 +1,13 @@
 package registry
 
 import (
-	"bytes"
+	stdjson "encoding/json"
 	"fmt"
-	"hash/maphash"
 	"io"
 	"reflect"
-	"sync"
-	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -23,18 +21,23 @@ import (
 type storageCodec struct {
 	runtime.Encoder
 	newObject func() runtime.Object
-	seed      maphash.Seed
-	// recent is indexed by hash. A collision costs one more decoding.
-	recent [512]atomic.Pointer[decoding]
-}
-
-type decoding struct {
-	data   []byte
-	result func() (runtime.Object, error)
+	objects   *memo[runtime.Object]
+	// specs is nil unless the kind has only a spec and a status. Most writes leave the spec as it was, and the jobs of
+	// one batch have equal ones, which then take memory once.
+	specs *memo[reflect.Value]
 }
 
 func newStorageCodec(encoder runtime.Encoder, newObject func() runtime.Object) *storageCodec {
-	return &storageCodec{Encoder: encoder, newObject: newObject, seed: maphash.MakeSeed()}
+	c := &storageCodec{Encoder: encoder, newObject: newObject}
+	c.objects = newMemo(c.decode)
+	const typeMetaSpecStatus = 4
+	if example := newObject(); specOf(example).IsValid() && statusOf(example).IsValid() && reflect.TypeOf(example).Elem().NumField() == typeMetaSpecStatus {
+		c.specs = newMemo(func(data []byte) (reflect.Value, error) {
+			spec := reflect.New(specOf(example).Type())
+			return spec.Elem(), json.Unmarshal(data, spec.Interface())
+		})
+	}
+	return c
 }
 
 // Encode enforces the size limit here because dry runs, which never reach the store, pass through it too.
@@ -55,7 +58,7 @@ func (w limitedWriter) Write(data []byte) (int, error) {
 // Decode fills into with a private copy. Without into, which is how watches call it, the result is
 // shared: only its own fields, such as the resource version, may be set.
 func (c *storageCodec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	shared, err := c.decodingOf(data).result()
+	shared, err := c.objects.of(data)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,18 +69,23 @@ func (c *storageCodec) Decode(data []byte, _ *schema.GroupVersionKind, into runt
 	return into, nil, nil
 }
 
-func (c *storageCodec) decodingOf(data []byte) *decoding {
-	slot := &c.recent[maphash.Bytes(c.seed, data)%uint64(len(c.recent))]
-	if known := slot.Load(); known != nil && bytes.Equal(known.data, data) {
-		return known
-	}
-	fresh := &decoding{data: data, result: sync.OnceValues(func() (runtime.Object, error) {
-		object := c.newObject()
+// decode leaves out the version, which an object does not have in memory. The encoder of each reply sets it.
+func (c *storageCodec) decode(data []byte) (runtime.Object, error) {
+	object := c.newObject()
+	if c.specs == nil {
 		err := json.Unmarshal(data, object)
-		// In memory an object has no version. The encoder of each reply sets it.
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 		return object, err
-	})}
-	slot.Store(fresh)
-	return fresh
+	}
+	parts := struct {
+		Metadata metav1.Object      `json:"metadata"`
+		Spec     stdjson.RawMessage `json:"spec"`
+		Status   any                `json:"status"`
+	}{Metadata: object.(metav1.ObjectMetaAccessor).GetObjectMeta(), Status: statusOf(object).Addr().Interface()}
+	if err := json.Unmarshal(data, &parts); err != nil || parts.Spec == nil {
+		return object, err
+	}
+	spec, err := c.specs.of(parts.Spec)
+	specOf(object).Set(spec)
+	return object, err
 }
