@@ -12,8 +12,12 @@ import (
 	"sluice.dev/sluice/internal/client"
 )
 
-// StatusInterval is how often a busy object's counts are written. A quiet one's are written at once.
-const StatusInterval = 500 * time.Millisecond
+const (
+	// StatusInterval is how often a busy object's counts are written.
+	StatusInterval = 500 * time.Millisecond
+	// statusLag is when a quiet one's are: after the admission that has changed them, which they would otherwise delay.
+	statusLag = 10 * time.Millisecond
+)
 
 // FollowReports queues the objects of type T whose status may be out of date: at once after an edit,
 // and paced when only Workloads have come and gone.
@@ -63,7 +67,7 @@ func (p *pacer) add(key client.Key) {
 		return
 	}
 	p.resting[key] = false
-	p.queue.Add(key)
+	p.queue.AddAfter(key, statusLag)
 	time.AfterFunc(p.interval(key), func() {
 		p.lock.Lock()
 		again := p.resting[key]
