@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/apis/example"
 	apistorage "k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 
 	"sluice.dev/sluice/storage/internal/bolt"
 )
@@ -17,7 +18,9 @@ import (
 func newFileFixture(t *testing.T) *fixture {
 	engine, err := bolt.Open(t.TempDir(), bolt.Options{Reserve: 64 << 10})
 	require.NoError(t, err)
-	return newFixture(t, engine, onFile, false)
+	f := newFixture(t, engine, onFile, false)
+	f.transformer.set(identity.NewEncryptCheckTransformer()) // As in the product.
+	return f
 }
 
 func (f *fixture) createPod(t *testing.T, name string) *example.Pod {

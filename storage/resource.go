@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -66,12 +67,25 @@ func (s *Store) newUncached(
 	return store, destroy, nil
 }
 
+// fileResource is the stock store, with lists that use Decoded and watches of its own.
+type fileResource struct {
+	apistorage.Interface
+	store     *Store
+	config    *storagebackend.ConfigForResource
+	prefix    string
+	newObject func() runtime.Object
+}
+
+func (f fileResource) GetList(ctx context.Context, key string, options apistorage.ListOptions, list runtime.Object) error {
+	return f.Interface.GetList(f.store.decoded.forList(ctx), key, options, list)
+}
+
 func (s *Store) newOnFile(
 	config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 	newObject, newList func() runtime.Object, attributes apistorage.AttrFunc, triggers apistorage.IndexerFuncs, indexers *cache.Indexers,
 ) (apistorage.Interface, factory.DestroyFunc, error) {
 	store, destroy, err := s.newUncached(config, prefix, key, newObject, newList, attributes, triggers, indexers)
-	return logWatches{Interface: store, store: s, config: config, prefix: prefix, newObject: newObject}, destroy, err
+	return fileResource{Interface: store, store: s, config: config, prefix: prefix, newObject: newObject}, destroy, err
 }
 
 func (s *Store) newCached(

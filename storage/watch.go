@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	apistorage "k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/value"
 	"k8s.io/apiserver/pkg/util/flowcontrol"
 
@@ -18,25 +17,15 @@ import (
 )
 
 const (
-	// initialPage is how many objects a watch reads at a time, when it starts with all that exist.
+	// initialPage is how many keys a watch reads at a time, when it starts with all that exist.
 	initialPage = 500
 	// readAhead lets the handler see that more events follow, and send them in one piece.
 	readAhead = 16
 )
 
-// logWatches is the stock store, with watches that are cursors over the engine's log. They need no history in memory,
-// so one that falls behind costs nothing and is not cut off.
-type logWatches struct {
-	apistorage.Interface
-	store     *Store
-	config    *storagebackend.ConfigForResource
-	prefix    string
-	newObject func() runtime.Object
-}
-
-// cursor is one watch.
+// cursor is a watch that reads the engine's log. It needs no history in memory, so it may fall behind.
 type cursor struct {
-	logWatches
+	fileResource
 	keys      kv.Range
 	predicate apistorage.SelectionPredicate
 	events    chan watch.Event
@@ -47,21 +36,21 @@ func (c *cursor) ResultChan() <-chan watch.Event { return c.events }
 func (c *cursor) Stop()                          { c.stop() }
 
 // Watch fixes its starting point before it returns, so it shows each later write as an event of its own.
-func (l logWatches) Watch(ctx context.Context, key string, options apistorage.ListOptions) (watch.Interface, error) {
-	key, err := apistorage.PrepareKey(l.prefix, key, options.Recursive)
+func (f fileResource) Watch(ctx context.Context, key string, options apistorage.ListOptions) (watch.Interface, error) {
+	key, err := apistorage.PrepareKey(f.prefix, key, options.Recursive)
 	if err != nil {
 		return nil, err
 	}
-	asked, err := l.Versioner().ParseResourceVersion(options.ResourceVersion)
+	asked, err := f.Versioner().ParseResourceVersion(options.ResourceVersion)
 	if err != nil {
 		return nil, err
 	}
-	c := &cursor{logWatches: l, keys: kv.Key(l.config.Prefix + key), predicate: options.Predicate, events: make(chan watch.Event, readAhead)}
+	c := &cursor{fileResource: f, keys: kv.Key(f.config.Prefix + key), predicate: options.Predicate, events: make(chan watch.Event, readAhead)}
 	if options.Recursive {
 		c.keys = kv.Prefix(c.keys.Start)
 	}
 	ctx, c.stop = context.WithCancel(ctx)
-	newest := l.store.Revision()
+	newest := f.store.Revision()
 	go func() {
 		defer close(c.events)
 		if err := c.run(ctx, int64(asked), newest, options.SendInitialEvents); ctx.Err() == nil {
@@ -104,22 +93,38 @@ func (c *cursor) run(ctx context.Context, asked, newest int64, sendInitial *bool
 	})
 }
 
+// sendAll pages over keys alone, so that a client which does not read holds no page of values.
 func (c *cursor) sendAll(ctx context.Context, revision int64) error {
-	for query := (kv.Query{Range: c.keys, Revision: revision, Limit: initialPage}); ; {
-		page, err := c.store.engine.Read(ctx, query)
+	for keys := (kv.Query{Range: c.keys, Revision: revision, Limit: initialPage, Spare: func(int64) bool { return true }}); ; {
+		page, err := c.store.engine.Read(ctx, keys)
 		if err != nil {
 			return err
 		}
 		for _, entry := range page.Entries {
-			if err := c.sendChange(ctx, kv.Event{Entry: entry}); err != nil {
+			if err := c.sendExisting(ctx, entry, revision); err != nil {
 				return err
 			}
-			query.Start = kv.Key(entry.Key).End
+			keys.Start = kv.Key(entry.Key).End
 		}
 		if page.Count <= initialPage {
 			return nil
 		}
 	}
+}
+
+func (c *cursor) sendExisting(ctx context.Context, entry kv.Entry, at int64) error {
+	object := c.recall(entry.Revision)
+	if object == nil {
+		page, err := c.store.engine.Read(ctx, kv.Query{Range: kv.Key(entry.Key), Revision: at})
+		if err != nil {
+			return err
+		}
+		return c.sendChange(ctx, kv.Event{Entry: page.Entries[0]})
+	}
+	if matches, err := c.predicate.Matches(object); !matches {
+		return err
+	}
+	return c.send(ctx, watch.Added, object)
 }
 
 // sendChange shows an object that enters the selection as added, and one that leaves it as deleted.
@@ -161,11 +166,19 @@ func (c *cursor) selected(ctx context.Context, entry kv.Entry, version int64) (r
 	return object, c.Versioner().UpdateObject(object, uint64(version))
 }
 
-// decode returns an object whose own fields may be set, as an encoder does with the kind. All below them is shared.
+// recall returns nil, or an object whose own fields may be set, as an encoder does with the kind.
+func (c *cursor) recall(revision int64) runtime.Object {
+	known := c.store.decoded.at(revision)
+	if known == nil {
+		return nil
+	}
+	object := c.newObject()
+	reflect.ValueOf(object).Elem().Set(reflect.ValueOf(known).Elem())
+	return object
+}
+
 func (c *cursor) decode(ctx context.Context, entry kv.Entry) (runtime.Object, error) {
-	if known := c.store.decoded.at(entry.Revision); known != nil {
-		object := c.newObject()
-		reflect.ValueOf(object).Elem().Set(reflect.ValueOf(known).Elem())
+	if object := c.recall(entry.Revision); object != nil {
 		return object, nil
 	}
 	data, _, err := c.config.Transformer.TransformFromStorage(ctx, entry.Value, value.DefaultContext(entry.Key))

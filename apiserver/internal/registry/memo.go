@@ -7,6 +7,9 @@ import (
 	"sync/atomic"
 )
 
+// Texts above largeText bytes compete for largeSlots, which bounds a memo's memory.
+const largeText, largeSlots = 32 << 10, 8
+
 // memo remembers what some recent texts were decoded to.
 type memo[T any] struct {
 	decode func([]byte) (T, error)
@@ -26,7 +29,11 @@ func newMemo[T any](decode func([]byte) (T, error)) *memo[T] {
 
 // of keeps data, and shares its result with other callers. Neither may be changed.
 func (m *memo[T]) of(data []byte) (T, error) {
-	slot := &m.recent[maphash.Bytes(m.seed, data)%uint64(len(m.recent))]
+	slots := m.recent[:]
+	if len(data) > largeText {
+		slots = slots[:largeSlots]
+	}
+	slot := &slots[maphash.Bytes(m.seed, data)%uint64(len(slots))]
 	known := slot.Load()
 	if known == nil || !bytes.Equal(known.data, data) {
 		known = &decoding[T]{data: data, result: sync.OnceValues(func() (T, error) { return m.decode(data) })}

@@ -37,7 +37,7 @@ type resource struct {
 	history history.Resource
 }
 
-// newResources has one that the watch cache serves, and one whose watches read the store and so outlast a restart.
+// newResources has one that a watch cache serves on etcd, and one whose watches always read the store.
 func newResources(seed uint64, published chan<- struct{}) []*resource {
 	return []*resource{
 		{path: kueuePath + "/workloadpriorityclasses", fields: kueueVersion + `,"kind":"WorkloadPriorityClass","value":1`, seed: seed, published: published},

@@ -49,7 +49,7 @@ func Watch(ctx context.Context, server *connect.Server, options Options, publish
 func (r *reading) watch(ctx context.Context, publish func(*Overview)) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
-	// The server closes a watch that falls behind, and a refresh takes a while.
+	// A server on etcd closes a watch that falls behind, and a refresh takes a while.
 	const backlog = 4096
 	events := make(chan watch.Event, backlog)
 	for _, c := range r.listed {

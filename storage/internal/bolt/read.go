@@ -79,6 +79,8 @@ func (t *tables) read(query kv.Query) (kv.Page, error) {
 		case query.CountOnly, query.Limit > 0 && page.Count > query.Limit:
 		case query.KeysOnly:
 			page.Entries = append(page.Entries, kv.Entry{Key: string(key)})
+		case query.Spare != nil && query.Spare(revision):
+			page.Entries = append(page.Entries, kv.Entry{Key: string(key), Revision: revision})
 		default:
 			r, err := t.record(revision)
 			if err != nil {

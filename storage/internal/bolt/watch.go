@@ -13,7 +13,7 @@ import (
 // These bound one read transaction of a watch that is catching up.
 const (
 	maxScanRecords = 1000
-	maxScanSize    = 1 << 20
+	maxScanSize    = 128 << 10
 )
 
 // lastProgressLead is how long before its deadline a watch hears of progress once more, so that the next one starts
@@ -21,7 +21,7 @@ const (
 const lastProgressLead = 2 * time.Second
 
 // A watch is a cursor over the log. The writer only marks where it has something to read, so a slow
-// watch holds no memory and delays nobody.
+// watch holds one batch and delays nobody.
 type watcher struct {
 	kv.Watch
 	wake chan struct{}
@@ -105,7 +105,7 @@ func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch
 		}
 	}
 	for ticked := false; ; {
-		if err := s.catchUp(w, ticked, deliver); err != nil {
+		if err := s.catchUp(ctx, w, ticked, deliver); err != nil {
 			return err
 		}
 		select {
@@ -123,7 +123,7 @@ func (s *Store) Watch(ctx context.Context, watch kv.Watch, deliver func(kv.Batch
 	}
 }
 
-func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) error) error {
+func (s *Store) catchUp(ctx context.Context, w *watcher, withProgress bool, deliver func(kv.Batch) error) error {
 	s.watchers.Lock()
 	from, through := w.unread, s.published.Load()
 	withProgress = withProgress || w.wantsProgress
@@ -139,7 +139,8 @@ func (s *Store) catchUp(w *watcher, withProgress bool, deliver func(kv.Batch) er
 		if err == nil && len(batch.Events) > 0 {
 			err = deliver(batch)
 		}
-		if err != nil {
+		// A stretch of the log may have nothing to deliver, and then nothing else would notice the end.
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		from = batch.Revision + 1

@@ -53,6 +53,13 @@ func WithQueued(ctx context.Context, queued func()) context.Context {
 	return context.WithValue(ctx, queuedKey{}, queued)
 }
 
+type spareKey struct{}
+
+// WithSpare returns a context whose reads have spare as kv.Query.Spare.
+func WithSpare(ctx context.Context, spare func(revision int64) bool) context.Context {
+	return context.WithValue(ctx, spareKey{}, spare)
+}
+
 // writes replaces the etcd transactions of the stock client, whose reads go through ranges.
 type writes struct {
 	kubernetes.Interface
@@ -81,8 +88,9 @@ type ranges struct {
 
 func (r ranges) Get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
 	op := clientv3.OpGet(key, options...)
+	spare, _ := ctx.Value(spareKey{}).(func(int64) bool)
 	page, err := r.store.Read(ctx, kv.Query{
-		Range: rangeOf(op), Revision: max(op.Rev(), 0), Limit: op.Limit(), KeysOnly: op.IsKeysOnly(), CountOnly: op.IsCountOnly(),
+		Range: rangeOf(op), Spare: spare, Revision: max(op.Rev(), 0), Limit: op.Limit(), KeysOnly: op.IsKeysOnly(), CountOnly: op.IsCountOnly(),
 	})
 	if err != nil {
 		return nil, etcdError(err)

@@ -96,6 +96,8 @@ type Query struct {
 	Limit int64
 	// KeysOnly leaves all but Entry.Key unset, and CountOnly returns no entries.
 	KeysOnly, CountOnly bool
+	// Spare, unless nil, says of a revision that its entry may come with only that and its key.
+	Spare func(revision int64) bool
 }
 
 // Page answers a Query.
