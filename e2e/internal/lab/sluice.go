@@ -9,8 +9,13 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
+
+	quotav1 "sluice.dev/sluice/apis/quota/v1"
+	"sluice.dev/sluice/apis/v1alpha1"
 )
 
 // BuildSluice builds the working tree, so that a test never runs a stale binary. Without DWARF it links several times faster.
@@ -65,9 +70,16 @@ func (c *ControlPlane) AwaitSluice(ctx context.Context, sluice *Process) error {
 			return false
 		}
 		// The aggregated document, which is what kubectl reads, is fetched later than the API becomes available.
-		_, served, _ := client.Discovery().ServerGroupsAndResources() // It returns the groups that did answer.
+		_, served, err := client.Discovery().ServerGroupsAndResources()
+		// The host tries each version again after a delay of its own.
+		failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
+		for version := range failed {
+			if slices.Contains([]string{kueue.GroupVersion.Group, v1alpha1.GroupVersion().Group, quotav1.GroupVersion.Group}, version.Group) {
+				return false
+			}
+		}
 		for _, list := range served {
-			if list.GroupVersion == "kueue.x-k8s.io/v1beta2" {
+			if list.GroupVersion == kueue.GroupVersion.String() {
 				return len(list.APIResources) > 0
 			}
 		}
