@@ -71,6 +71,7 @@ func addLoopbackIPv6(t *testing.T, address netip.Addr) {
 // TestAttachByIPAddress has a host that routes as k3s does.
 func TestAttachByIPAddress(t *testing.T) {
 	skipOnTarget(t, "it needs a control plane of its own")
+	t.Parallel()
 	if os.Getenv(isolatedVariable) == "" {
 		runIsolated(t)
 		return

@@ -64,6 +64,7 @@ func (c *cluster) readiness() int {
 
 // TestAttachment is one story, because a control plane is dear. Each step leaves Sluice to the next.
 func TestAttachment(t *testing.T) {
+	t.Parallel()
 	c := bareCluster(t).in("team")
 	config := "--config=" + c.fileWith("apiVersion: sluice.dev/v1alpha1\nkind: Configuration\nnamespace: "+ownNamespace)
 	for _, step := range []func(*cluster, string){

@@ -3,6 +3,7 @@ package kubectl
 
 import (
 	"bytes"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ func (c *Client) With(flags ...string) *Client {
 // Try runs kubectl, and returns its standard output and error.
 func (c *Client) Try(input string, args ...string) (stdout, stderr string, err error) {
 	command := exec.CommandContext(c.t.Context(), c.binary, slices.Concat(c.flags, args)...)
+	// It lives for a moment, and would spend a sixth of that on collecting garbage.
+	command.Env = append(os.Environ(), "GOGC=400")
 	var out, errOut bytes.Buffer
 	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &out, &errOut
 	err = command.Run()
