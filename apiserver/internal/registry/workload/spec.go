@@ -1,6 +1,9 @@
 package workload
 
 import (
+	"cmp"
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -64,13 +67,20 @@ func validateCost(resources *corev1.ResourceRequirements, path *field.Path) fiel
 			errs = append(errs, fieldrules.NotNegative(limit, path.Child("limits").Key(string(name)))...)
 		}
 	}
-	return errs
+	return inOrder(errs)
 }
 
 func notNegative(amounts corev1.ResourceList, path *field.Path) (errs field.ErrorList) {
 	for name, amount := range amounts {
 		errs = append(errs, fieldrules.NotNegative(amount, path.Key(string(name)))...)
 	}
+	return inOrder(errs)
+}
+
+// inOrder is for faults that were found in a map, so that one write always gets the same refusal. Sorting them, and
+// not the map's keys, costs a valid Workload nothing.
+func inOrder(errs field.ErrorList) field.ErrorList {
+	slices.SortStableFunc(errs, func(a, b *field.Error) int { return cmp.Compare(a.Field, b.Field) })
 	return errs
 }
 

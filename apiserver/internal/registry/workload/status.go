@@ -48,6 +48,7 @@ func validateAssignment(assignment *kueue.PodSetAssignment, path *field.Path) fi
 			errs = append(errs, field.Invalid(path.Child("resourceUsage").Key(string(name)), usage.String(), fmt.Sprintf("must be a multiple of the count, %d", count)))
 		}
 	}
+	errs = inOrder(errs)
 	if assignment.TopologyAssignment != nil {
 		errs = append(errs, validateTopology(assignment.TopologyAssignment, path.Child("topologyAssignment"))...)
 	}
