@@ -1,6 +1,8 @@
 package fieldrules
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -33,4 +35,12 @@ func Names(names []string, rule apivalidation.ValidateNameFunc, path *field.Path
 		seen.Insert(name)
 	}
 	return errs
+}
+
+// OneOf checks the value of an enumeration.
+func OneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, allowed)}
 }

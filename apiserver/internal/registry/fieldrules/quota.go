@@ -1,4 +1,4 @@
-// Package fieldrules validates the fields that several of Kueue's kinds have, beyond what their schemas say.
+// Package fieldrules has the checks, warnings and finalizer rule that several kinds share, beyond what their schemas say.
 package fieldrules
 
 import (

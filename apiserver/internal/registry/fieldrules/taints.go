@@ -4,18 +4,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
-
-// OneOf checks the value of an enumeration.
-func OneOf[T ~string](value T, path *field.Path, allowed ...T) field.ErrorList {
-	if slices.Contains(allowed, value) {
-		return nil
-	}
-	return field.ErrorList{field.NotSupported(path, value, allowed)}
-}
 
 func effect(value corev1.TaintEffect, path *field.Path) field.ErrorList {
 	return OneOf(value, path, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
@@ -26,9 +17,7 @@ func Taints(taints []corev1.Taint, path *field.Path) (errs field.ErrorList) {
 	for i, taint := range taints {
 		path := path.Index(i)
 		errs = append(errs, metav1validation.ValidateLabelName(taint.Key, path.Child("key"))...)
-		for _, problem := range content.IsLabelValue(taint.Value) {
-			errs = append(errs, field.Invalid(path.Child("value"), taint.Value, problem))
-		}
+		errs = append(errs, Name(taint.Value, IsLabelValue, path.Child("value"))...)
 		errs = append(errs, effect(taint.Effect, path.Child("effect"))...)
 		if slices.ContainsFunc(taints[:i], func(earlier corev1.Taint) bool { return earlier.MatchTaint(&taint) }) {
 			errs = append(errs, field.Duplicate(path, taint.Key+":"+string(taint.Effect)))

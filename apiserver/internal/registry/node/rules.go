@@ -94,11 +94,9 @@ func validateStatus(node, _ *corev1.Node) field.ErrorList {
 	if errs == nil {
 		errs = validateResources(node.Status.Allocatable, path.Child("allocatable"))
 	}
-	statuses := []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown}
 	for i, condition := range node.Status.Conditions {
-		if !slices.Contains(statuses, condition.Status) {
-			errs = append(errs, field.NotSupported(path.Child("conditions").Index(i).Child("status"), condition.Status, statuses))
-		}
+		errs = append(errs, fieldrules.OneOf(condition.Status, path.Child("conditions").Index(i).Child("status"),
+			corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown)...)
 	}
 	return errs
 }
@@ -107,9 +105,7 @@ func validateResources(list corev1.ResourceList, path *field.Path) (errs field.E
 	for _, name := range slices.Sorted(maps.Keys(list)) {
 		path := path.Key(string(name))
 		errs = append(errs, metav1validation.ValidateLabelName(string(name), path)...)
-		if quantity := list[name]; quantity.Sign() < 0 {
-			errs = append(errs, field.Invalid(path, quantity.String(), "must not be negative"))
-		}
+		errs = append(errs, fieldrules.NotNegative(list[name], path)...)
 	}
 	return errs
 }

@@ -109,10 +109,7 @@ func ClaimRules() registry.Rules[*corev1.PersistentVolumeClaim] {
 				errs = append(errs, validateName(*class, path.Child("storageClassName"))...)
 			}
 			// A negative request would give a quota room.
-			if size := claim.Spec.Resources.Requests.Storage(); size.Sign() < 0 {
-				errs = append(errs, field.Invalid(path.Child("resources", "requests").Key("storage"), size.String(), "must not be negative"))
-			}
-			return errs
+			return append(errs, fieldrules.NotNegative(*claim.Spec.Resources.Requests.Storage(), path.Child("resources", "requests").Key("storage"))...)
 		},
 		Ignored: func(claim *corev1.PersistentVolumeClaim) []string {
 			return fieldrules.Named(map[string]bool{"spec.selector": claim.Spec.Selector != nil})
@@ -128,12 +125,9 @@ func required(value string, path *field.Path) field.ErrorList {
 }
 
 // validateName checks a reference to another object, which may be empty.
-func validateName(name string, path *field.Path) (errs field.ErrorList) {
+func validateName(name string, path *field.Path) field.ErrorList {
 	if name == "" {
 		return nil
 	}
-	for _, problem := range apivalidation.NameIsDNSSubdomain(name, false) {
-		errs = append(errs, field.Invalid(path, name, problem))
-	}
-	return errs
+	return fieldrules.Name(name, apivalidation.NameIsDNSSubdomain, path)
 }
