@@ -171,16 +171,6 @@ func (a *account) costOf(resource schema.GroupResource, cost *evaluator.Cost) co
 	return positive(cost.Usage, a.names[resource])
 }
 
-func positive(list corev1.ResourceList, names []corev1.ResourceName) corev1.ResourceList {
-	kept := make(corev1.ResourceList, len(names))
-	for _, name := range names {
-		if quantity := list[name]; quantity.Sign() > 0 {
-			kept[name] = quantity
-		}
-	}
-	return kept
-}
-
 // occupied is what a Workload cannot have.
 func (a *account) occupied() corev1.ResourceList {
 	occupied := maps.Clone(a.missing)

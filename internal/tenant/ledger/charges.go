@@ -118,20 +118,12 @@ func (sh *share) check(e *entry, w *Write) error {
 
 // refusal is nil if the request fits.
 func (a *account) refusal(used, requested corev1.ResourceList) error {
-	names := sortedNames(a.overrun(used, requested))
+	names := sortedNames(overrun(a.Hard, used, requested))
 	if len(names) == 0 {
 		return nil
 	}
 	return fmt.Errorf("exceeded quota: %s, requested: %s, used: %s, limited: %s",
 		a.quota.Name, format(requested, names), format(used, names), format(a.Hard, names))
-}
-
-// overrun is by how much a request would pass the limits. What it does not ask for cannot stand in its way.
-func (a *account) overrun(used, requested corev1.ResourceList) corev1.ResourceList {
-	after := positive(used, sortedNames(requested))
-	add(after, requested)
-	subtract(after, a.Hard)
-	return after
 }
 
 // Restore makes a charge whatever the limits. It is for those of an earlier term.

@@ -120,7 +120,7 @@ type Balance struct {
 
 // Lacking is by how much the request passes the limits.
 func (b Balance) Lacking() corev1.ResourceList {
-	return (&account{Limits: Limits{Hard: b.Hard}}).overrun(b.Occupied, b.Requested)
+	return overrun(b.Hard, b.Occupied, b.Requested)
 }
 
 // Balances has one for each quota that has a say about a Workload.

@@ -174,7 +174,7 @@ func (sh *share) shortfall(requested corev1.ResourceList, victims []Workload) st
 			subtract(occupied, theirs.heldBy(victim))
 		}
 	}
-	over := sh.overrun(occupied, requested)
+	over := overrun(sh.Hard, occupied, requested)
 	if len(over) == 0 {
 		return ""
 	}

@@ -47,6 +47,25 @@ func excess(a, b corev1.ResourceList) corev1.ResourceList {
 	return over
 }
 
+// positive is the named entries that are above zero.
+func positive(list corev1.ResourceList, names []corev1.ResourceName) corev1.ResourceList {
+	kept := make(corev1.ResourceList, len(names))
+	for _, name := range names {
+		if quantity := list[name]; quantity.Sign() > 0 {
+			kept[name] = quantity
+		}
+	}
+	return kept
+}
+
+// overrun is by how much a request would pass the limits. What it does not ask for cannot stand in its way.
+func overrun(hard, used, requested corev1.ResourceList) corev1.ResourceList {
+	after := positive(used, sortedNames(requested))
+	add(after, requested)
+	subtract(after, hard)
+	return after
+}
+
 func sortedNames(list corev1.ResourceList) []corev1.ResourceName {
 	return slices.Sorted(maps.Keys(list))
 }
