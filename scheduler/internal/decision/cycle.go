@@ -139,7 +139,7 @@ func (c *cycle) run(w wake) (rested bool) {
 	}
 	rested = c.runRounds()
 	if rested && w == wakeLater {
-		c.busy = c.tree.queues
+		c.busy = slices.Clone(c.tree.queues)
 		for _, q := range c.busy {
 			wakeLine(&q.line)
 		}
@@ -173,6 +173,7 @@ func (c *cycle) runRounds() (rested bool) {
 	// No head outlasts its round, so all rounds use the same memory.
 	room, heads := make([]head, len(c.busy)), make([]*head, 0, len(c.busy))
 	for ; ; heads = heads[:0] {
+		c.busy = slices.DeleteFunc(c.busy, func(q *clusterQueue) bool { return q.line.isIdle() })
 		for i, q := range c.busy {
 			if e := c.nextHead(q); e != nil && e.write != nil {
 				return false

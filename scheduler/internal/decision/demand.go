@@ -2,10 +2,10 @@ package decision
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -74,17 +74,24 @@ func (s *State) demandOf(w *kueue.Workload) *demand {
 
 // shape is equal for two demands if a queue must give them the same answer.
 func (d *demand) shape() string {
-	text := []byte(d.flaw)
+	text := append(make([]byte, 0, 256), d.flaw...)
 	for _, set := range d.sets {
-		text = fmt.Append(text, "\n", set.name, " ", set.count, set.minCount, set.requests)
+		text = append(append(text, '\n'), set.name...)
+		text = appendNumber(appendNumber(text, int64(set.count)), int64(set.minCount))
+		for _, r := range set.requests {
+			text = appendNumber(append(append(text, ' '), r.resource...), r.units)
+		}
 		if pod := set.pod; pod.NodeSelector != nil || pod.Tolerations != nil || pod.Affinity != nil {
-			// Encoding these plain types cannot fail.
-			placement, _ := json.Marshal(corev1.PodSpec{NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity})
+			// Encoding a PodSpec cannot fail.
+			placement, _ := (&corev1.PodSpec{NodeSelector: pod.NodeSelector, Tolerations: pod.Tolerations, Affinity: pod.Affinity}).Marshal()
+			text = append(appendNumber(text, int64(len(placement))), ':')
 			text = append(text, placement...)
 		}
 	}
 	return string(text)
 }
+
+func appendNumber(text []byte, n int64) []byte { return strconv.AppendInt(append(text, ' '), n, 10) }
 
 // podShape is equal for two demands whose pods differ only in what their containers run.
 func (d *demand) podShape() string {

@@ -82,12 +82,6 @@ func BenchmarkFullTree(b *testing.B) {
 						t.rest()
 					}
 				})
-				b.Run("arrive", func(b *testing.B) {
-					for b.Loop() {
-						t.submit("q0", t.revision, 0)
-						t.rest()
-					}
-				})
 				b.Run("preempt", func(b *testing.B) {
 					for b.Loop() {
 						t.submit("q1", 0, 1)
@@ -102,6 +96,13 @@ func BenchmarkFullTree(b *testing.B) {
 						t.world.restart()
 						b.StartTimer()
 						t.state.Decide(t.now)
+					}
+				})
+				// This one leaves a longer backlog, so it is last.
+				b.Run("arrive", func(b *testing.B) {
+					for b.Loop() {
+						t.submit("q0", t.revision, 0)
+						t.rest()
 					}
 				})
 			})

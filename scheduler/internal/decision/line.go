@@ -3,8 +3,8 @@ package decision
 import (
 	"cmp"
 	"container/heap"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -191,7 +191,7 @@ func (e *entry) shape() string {
 	shape := e.demand.shape()
 	if e.queue.policy.preempts() {
 		// Of those with one priority, the first has all the candidates that the others have.
-		shape = fmt.Sprint(shape, "\n", e.priority)
+		shape += "\n" + strconv.Itoa(int(e.priority))
 	}
 	if lane := e.lane(); lane != nil {
 		shape += "\n" + lane.name.String()

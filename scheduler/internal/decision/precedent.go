@@ -28,19 +28,22 @@ type answer struct {
 // precedents has two, because a full tree goes back and forth between having room and having none.
 type precedents struct{ fitting, refused *precedent }
 
-// precedents returns nil for a Workload that is not likely to be asked the same again.
+// precedents returns nil for a Workload that has no like in its line, and that will be parked if it is refused.
 func (e *entry) precedents() *precedents {
-	switch l := &e.queue.line; {
-	case e.crowd != nil && !e.crowd.inOrder:
-		return &e.crowd.precedents
-	case !e.queue.policy.strict:
-		return nil
-	case l.headDemand != e.demand:
-		l.headDemand, l.headPrecedents = e.demand, precedents{}
-		return &l.headPrecedents
-	default:
+	l, c := &e.queue.line, e.crowd
+	if e.queue.policy.strict {
+		if l.headDemand != e.demand {
+			l.headDemand, l.headPrecedents = e.demand, precedents{}
+		}
 		return &l.headPrecedents
 	}
+	if c == nil && len(l.parked) > 0 {
+		c = l.parked[e.shape()]
+	}
+	if c == nil {
+		return nil
+	}
+	return &c.precedents
 }
 
 func (l *line) forgetPrecedents() {
@@ -66,7 +69,8 @@ func (all *precedents) add(p *precedent) {
 	case p.choice.grade == fits:
 		all.fitting = p
 	default:
-		all.refused = p
+		// Only an admission needs the sets, which are most of a choice's memory.
+		all.refused, p.choice.sets = p, nil
 	}
 }
 
