@@ -90,9 +90,10 @@ type assigner struct {
 	// hearing is nil if no judge has a say. barred is the flavors that it has ruled out so far.
 	hearing *hearing
 	barred  []bar
-	// takesShortcuts says that nothing but reservations is charged to the tree. record, unless nil, gathers a precedent.
-	takesShortcuts bool
-	record         *precedent
+	// lineups is nil unless nothing but reservations is charged to the tree, which allows shortcuts.
+	lineups *lineups
+	// record, unless nil, gathers a precedent.
+	record *precedent
 }
 
 // assign makes the choice in full, whatever is charged to the tree.
@@ -101,8 +102,8 @@ func (s *State) assign(e *entry, from positions) *assignment {
 }
 
 // assignHead comes to the same as assign, at the start of a round. Others may share its result, so that must not be changed.
-func (s *State) assignHead(e *entry, from positions) *assignment {
-	chooser := assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e), takesShortcuts: true}
+func (s *State) assignHead(e *entry, from positions, shared *lineups) *assignment {
+	chooser := assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e), lineups: shared}
 	var known *precedents
 	if chooser.hearing == nil && from == nil {
 		known = e.precedents()

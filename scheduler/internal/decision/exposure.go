@@ -13,7 +13,7 @@ import (
 // that is the answer for nearly every head. What it keeps follows the reservations, so it must not be asked while a
 // search or a claim is charged to the tree.
 
-// maxExposures bounds how many priorities an account remembers.
+// maxExposures bounds how many exposures an account remembers, and how many lineups a round.
 const maxExposures = 16
 
 // maxCompared bounds the search for a repeated usage, for a queue whose Workloads all differ.

@@ -2,11 +2,13 @@ package decision_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/scheduler/internal/decision"
 )
 
@@ -87,6 +89,17 @@ func BenchmarkFullTree(b *testing.B) {
 						t.submit("q1", 0, 1)
 						require.Equal(b, 1, t.rest())
 						t.delete(t.running[len(t.running)-1])
+						t.rest()
+					}
+				})
+				// The newcomer's queue takes both slots, and every other head finds a victim in it.
+				b.Run("rebalance", func(b *testing.B) {
+					for b.Loop() {
+						t.running = slices.DeleteFunc(t.running, func(w *kueue.Workload) bool { return t.stored[client.KeyOf(w)] != w })
+						for _, done := range t.running[:2] {
+							t.delete(done)
+							t.submit("q2", t.revision, 0)
+						}
 						t.rest()
 					}
 				})

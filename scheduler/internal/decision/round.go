@@ -46,13 +46,14 @@ type claim struct {
 // round reports whether the next one can come out differently.
 func (c *cycle) round(heads []*head) (progress bool) {
 	c.changed.Tried = true
+	var shared lineups
 	for _, h := range heads {
-		h.assignment, h.inRound = c.assignHead(h.entry, c.searches[h.entry].from), true
+		h.assignment, h.inRound = c.assignHead(h.entry, c.searches[h.entry].from, &shared), true
 		c.gated.Delete(h.queue)
 		c.setHeadWait(h.queue, h.wait)
 	}
 	for _, h := range heads {
-		h.claimant = c.claimantOf(h, heads)
+		h.claimant = c.claimantOf(h, heads, &shared)
 	}
 
 	r, writes := round{cycle: c}, len(c.writes)

@@ -33,8 +33,11 @@ type hunt struct {
 	wanted    usage
 	// short is the part of wanted that does not fit.
 	short []slot
-	// reach is the queues that it looks at.
-	reach []*clusterQueue
+	// reach is the queues that it looks at. lineup, unless nil, has the candidates of the others.
+	reach  []*clusterQueue
+	lineup *lineup
+	// isStranger has it treat the preemptor's queue like any other.
+	isStranger bool
 	// suffice, unless nil, is the judges' word on whether some victims make room.
 	suffice func([]victim) bool
 	taken   []victim
@@ -47,7 +50,7 @@ func (s assigner) victims(wanted usage, short []slot, suffice func([]victim) boo
 	own, fair := s.entry.queue, s.settings.FairSharing
 	h := &hunt{preemptor: s.entry, wanted: usage{}, short: short, reach: own.reach(), suffice: suffice}
 	h.wanted.add(wanted, +1)
-	if !s.takesShortcuts || suffice != nil {
+	if s.lineups == nil || suffice != nil {
 		return h.run(fair)
 	}
 	n := need{wanted: own.node.post(wanted)}
@@ -62,9 +65,13 @@ func (s assigner) victims(wanted usage, short []slot, suffice func([]victim) boo
 	if fair != nil {
 		gone = n.beforeRoom(neighbours)
 	}
-	if n.mayReachOthers(s.entry, gone, fair) {
+	switch reachesOthers := n.mayReachOthers(s.entry, gone, fair); {
+	case reachesOthers && fair == nil:
 		found = h.run(fair)
-	} else if neighbours != nil {
+	case reachesOthers:
+		h.lineup = s.lineups.of(h)
+		fallthrough
+	case neighbours != nil:
 		h.reach = []*clusterQueue{own}
 		found = h.run(fair)
 	}
@@ -114,7 +121,7 @@ func (h *hunt) mayTake(e *entry) bool {
 
 func (h *hunt) policyAgainst(q *clusterQueue) kueue.PreemptionPolicy {
 	switch own := h.preemptor.queue; {
-	case q == own:
+	case q == own && !h.isStranger:
 		return own.policy.withinQueue
 	case own.policy.reclaim != kueue.PreemptionPolicyNever && q.isActive() && q.node.borrowsAny(h.short):
 		return own.policy.reclaim
@@ -135,6 +142,11 @@ func isSpared(e *entry, t *tree) bool {
 func (h *hunt) isHopeless() bool {
 	return slices.ContainsFunc(h.short, func(at slot) bool {
 		most := h.home().account(at).available()
+		if h.lineup != nil {
+			if most = most.Plus(h.lineup.holds[at]); !h.wanted[at].Exceeds(most) {
+				return false
+			}
+		}
 		for _, q := range h.reach {
 			for e := range h.eligible(q) {
 				if most = most.Plus(e.hold.usage[at]); !h.wanted[at].Exceeds(most) {
@@ -193,6 +205,9 @@ func outranks(preemptor, holder *entry, policy kueue.PreemptionPolicy) bool {
 // consumed more, of lower priority, and that have run for less long.
 func (h *hunt) compare(a, b victim) int {
 	own := h.preemptor.queue
+	if h.isStranger {
+		own = nil
+	}
 	order := cmp.Or(trueFirst(a.hold.evicted, b.hold.evicted), trueFirst(a.from != own, b.from != own))
 	if order == 0 && a.from == b.from && a.from.policy.byConsumption {
 		order = cmp.Compare(b.hold.local.consumed.score, a.hold.local.consumed.score)

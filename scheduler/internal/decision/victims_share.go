@@ -1,8 +1,6 @@
 package decision
 
 import (
-	"cmp"
-	"iter"
 	"maps"
 	"slices"
 
@@ -21,14 +19,12 @@ func (p pool) pop(q *clusterQueue, why string) victim {
 
 // byShare is the search with fair sharing. All shares in it count the preemptor's request.
 func (h *hunt) byShare(strategies []kueueconfig.PreemptionStrategy) []victim {
-	all := pool{}
+	// With a lineup, this has only the queues for which that does not speak.
+	all := pool{h.preemptor.queue: nil}
 	for _, q := range h.reach {
 		if candidates := h.candidates(q); candidates != nil {
 			all[q] = candidates
 		}
-	}
-	if len(all) == 0 {
-		return nil
 	}
 	h.home().charge(h.wanted, +1)
 	defer h.home().charge(h.wanted, -1)
@@ -45,6 +41,9 @@ func (h *hunt) byShare(strategies []kueueconfig.PreemptionStrategy) []victim {
 		}
 		// Victims that lowered the preemptor's share are not needed for room, so they cannot justify the others.
 		for _, v := range spared {
+			if _, has := all[v.from]; !has {
+				all[v.from] = slices.Clone(h.lineup.candidates[v.from])
+			}
 			all[v.from] = slices.DeleteFunc(all[v.from], func(other victim) bool { return other.entry == v.entry })
 		}
 	}
@@ -59,7 +58,7 @@ func (h *hunt) hasRoomAsCharged() bool {
 // firstPass takes from the richest queue until there is room, and sets aside those that the strategy protects.
 func (h *hunt) firstPass(left pool, strategy kueueconfig.PreemptionStrategy, refused pool) (hasRoom bool) {
 	reclaims := !h.home().borrowsAny(h.short)
-	for q := range h.richestFirst(left) {
+	for q := range h.richestFirst(left, !reclaims) {
 		why := kueue.InCohortFairSharingReason
 		switch {
 		case q == h.preemptor.queue:
@@ -78,14 +77,20 @@ func (h *hunt) firstPass(left pool, strategy kueueconfig.PreemptionStrategy, ref
 			return true
 		}
 	}
+	// The second pass must not take these from the lineup again.
+	for q := range left {
+		if refused[q] == nil {
+			refused[q] = nil
+		}
+	}
 	return h.stopsAtLast(h.hasRoomAsCharged)
 }
 
 // secondPass takes at most one more from each queue.
 func (h *hunt) secondPass(left pool, strategy kueueconfig.PreemptionStrategy) (hasRoom bool) {
-	for q := range h.richestFirst(left) {
-		v := left[q][0]
-		if delete(left, q); !h.permits(strategy, h.shareAgainst(q), v) {
+	for q := range h.richestFirst(left, true) {
+		v := left.pop(q, kueue.InCohortFairSharingReason)
+		if left[q] = nil; !h.permits(strategy, h.shareAgainst(q), v) {
 			continue
 		}
 		if h.take(v); h.mayStop(h.hasRoomAsCharged) {
@@ -129,37 +134,4 @@ func (h *hunt) isFair(victims []victim, strategies []kueueconfig.PreemptionStrat
 		h.take(v)
 	}
 	return true
-}
-
-// wealth is how a child of a cohort stands, and the next candidate of the richest queue at or below it.
-type wealth struct {
-	share    share
-	isCohort bool
-	next     victim
-}
-
-// richestFirst follows the highest share down from the root to a queue that has candidates left, again and again. It
-// passes only through nodes that borrow, or that lead to the preemptor. The caller changes only the queue that it got last.
-func (h *hunt) richestFirst(left pool) iter.Seq[*clusterQueue] {
-	return func(yield func(*clusterQueue) bool) {
-		tournament := bracket[*clusterQueue, wealth]{
-			bidFor: func(n *node, q *clusterQueue) (wealth, bool) {
-				if len(left[q]) == 0 || !n.borrows() && !n.contains(h.home()) {
-					return wealth{}, false
-				}
-				return wealth{share: n.share(), isCohort: n.queue == nil, next: left[q][0]}, true
-			},
-			compare: func(a, b *wealth) int {
-				// A cohort wins a tie, because there may be a richer queue in it.
-				if order := cmp.Or(b.share.compare(a.share), trueFirst(a.isCohort, b.isCohort)); order != 0 {
-					return order
-				}
-				return h.compare(a.next, b.next)
-			},
-		}
-		tournament.play(slices.Collect(maps.Keys(left)), func(q *clusterQueue) *clusterQueue { return q })
-		for q, found := tournament.winner(); found && yield(q); q, found = tournament.winner() {
-			tournament.advance(true)
-		}
-	}
 }

@@ -74,7 +74,7 @@ func (s *State) updateClaims(now time.Time) {
 }
 
 // claimantOf returns the choice of the Workload that preempted a head, if that still stands in line and can be made room for.
-func (c *cycle) claimantOf(h *head, heads []*head) *head {
+func (c *cycle) claimantOf(h *head, heads []*head, shared *lineups) *head {
 	p := h.preemptor
 	if p == nil || p.queue == nil || p.queue.tree != c.tree || !h.isViable() {
 		return nil
@@ -83,7 +83,7 @@ func (c *cycle) claimantOf(h *head, heads []*head) *head {
 	if i := slices.IndexFunc(heads, func(other *head) bool { return other.entry == p }); i >= 0 {
 		claimant = heads[i]
 	} else {
-		claimant = &head{entry: p, assignment: c.assignHead(p, nil)}
+		claimant = &head{entry: p, assignment: c.assignHead(p, nil, shared)}
 	}
 	if !claimant.isViable() {
 		return nil
