@@ -142,16 +142,16 @@ func (g *Growth) growTree(ctx context.Context, queues int) error {
 
 // growBacklog fills the queues evenly. It needs no watch, since nothing can be admitted or preempt.
 func (g *Growth) growBacklog(ctx context.Context, waiting int) error {
-	var queues []int
+	var queues []string
 	g.backlogs = append(g.backlogs, make([]int, g.queues-len(g.backlogs))...)
 	for depth := 1; g.waiting < waiting; depth++ {
 		for i := 0; i < g.queues && g.waiting < waiting; i++ {
 			if g.backlogs[i] < depth {
-				queues, g.backlogs[i], g.waiting = append(queues, i), depth, g.waiting+1
+				queues, g.backlogs[i], g.waiting = append(queues, growthQueue(i)), depth, g.waiting+1
 			}
 		}
 	}
-	err := parallel(ctx, len(queues), loadClients, func(ctx context.Context, i int) error { return g.submit(ctx, growthQueue(queues[i])) })
+	err := g.refill(ctx, queues)
 	if err == nil {
 		_, err = g.client.awaitRest(ctx)
 	}
@@ -182,22 +182,22 @@ func (g *Growth) measureTree(ctx context.Context, f *TreeFigures) error {
 	})
 }
 
-// churn starts at rest, and counts the CPU until the server is at rest again.
+// churn starts at rest, and counts the CPU until the server is at rest again. All clients finish, and then all refill:
+// a Workload that arrives with a finish gets the first go, and what its queue then takes is preempted again.
 func (g *Growth) churn(ctx context.Context, n, clients int) (cpuEach time.Duration, err error) {
 	before, err := measure([]int{g.pid})
 	if err != nil {
 		return 0, err
 	}
-	first := g.holders.admitted()
-	err = parallel(ctx, n, clients, func(ctx context.Context, i int) error {
-		queue, err := g.finishOldest(ctx, first+i+1)
+	for done := 0; done < n; {
+		queues, err := g.finishOldest(ctx, min(clients, n-done))
 		if err != nil {
-			return err
+			return 0, err
 		}
-		return g.submit(ctx, queue)
-	})
-	if err != nil {
-		return 0, err
+		done += len(queues)
+		if err := g.refill(ctx, queues); err != nil {
+			return 0, err
+		}
 	}
 	if _, err := g.client.awaitRest(ctx); err != nil {
 		return 0, err
@@ -206,16 +206,27 @@ func (g *Growth) churn(ctx context.Context, n, clients int) (cpuEach time.Durati
 	return (after.cpu - before.cpu) / time.Duration(n), err
 }
 
-// finishOldest then waits until there have been so many admissions in all.
-func (g *Growth) finishOldest(ctx context.Context, admissions int) (queue string, err error) {
-	name, queue, err := g.holders.takeOldest(ctx)
+// finishOldest finishes some Workloads at once, waits until the tree is full again, and returns their queues.
+func (g *Growth) finishOldest(ctx context.Context, n int) (queues []string, err error) {
+	var names []string
+	full := g.queues * runningEach
+	err = g.holders.await(ctx, func() bool {
+		names, queues = g.holders.oldest(n)
+		return len(g.holders.queues) == full
+	})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if err := g.client.Finish(ctx, name); err != nil {
-		return "", err
+	if err := parallel(ctx, len(names), n, func(ctx context.Context, i int) error { return g.client.Finish(ctx, names[i]) }); err != nil {
+		return nil, err
 	}
-	return queue, g.holders.await(ctx, func() bool { return g.holders.admissions >= admissions })
+	return queues, g.holders.await(ctx, func() bool {
+		return len(g.holders.queues) == full && !slices.ContainsFunc(names, func(name string) bool { return g.holders.queues[name] != "" })
+	})
+}
+
+func (g *Growth) refill(ctx context.Context, queues []string) error {
+	return parallel(ctx, len(queues), loadClients, func(ctx context.Context, i int) error { return g.submit(ctx, queues[i]) })
 }
 
 // writesOfFinish starts at rest.
@@ -224,7 +235,7 @@ func (g *Growth) writesOfFinish(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	queue, err := g.finishOldest(ctx, g.holders.admitted()+1)
+	queues, err := g.finishOldest(ctx, 1)
 	if err != nil {
 		return 0, err
 	}
@@ -232,7 +243,7 @@ func (g *Growth) writesOfFinish(ctx context.Context) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return after - before, g.submit(ctx, queue)
+	return after - before, g.refill(ctx, queues)
 }
 
 func (g *Growth) urgent(queue int, wants corev1.ResourceName) Job {

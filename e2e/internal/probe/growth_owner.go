@@ -22,11 +22,9 @@ const quietTime = 1200 * time.Millisecond
 type holders struct {
 	lock sync.Mutex
 	// queues has the ClusterQueue of each.
-	queues map[string]string
-	// oldestFirst may also have some that have left.
+	queues      map[string]string
 	oldestFirst []string
-	admissions  int
-	// changed is closed and replaced at each admission.
+	// changed is closed and replaced at each change.
 	changed chan struct{}
 }
 
@@ -34,15 +32,17 @@ func (h *holders) observe(w *Workload) {
 	h.lock.Lock()
 	defer h.lock.Unlock()
 	name := w.Metadata.Name
-	if !w.HoldsQuota() {
+	switch _, held := h.queues[name]; {
+	case held == w.HoldsQuota():
+		return
+	case held:
 		delete(h.queues, name)
-	} else if _, known := h.queues[name]; !known {
-		h.queues[name] = w.Status.Admission.ClusterQueue
-		h.oldestFirst = append(slices.DeleteFunc(h.oldestFirst, func(other string) bool { return other == name }), name)
-		h.admissions++
-		close(h.changed)
-		h.changed = make(chan struct{})
+		h.oldestFirst = slices.DeleteFunc(h.oldestFirst, func(other string) bool { return other == name })
+	default:
+		h.queues[name], h.oldestFirst = w.Status.Admission.ClusterQueue, append(h.oldestFirst, name)
 	}
+	close(h.changed)
+	h.changed = make(chan struct{})
 }
 
 // await returns once done does, which is called under the lock.
@@ -62,22 +62,14 @@ func (h *holders) await(ctx context.Context, done func() bool) error {
 	}
 }
 
-func (h *holders) admitted() int {
-	h.lock.Lock()
-	defer h.lock.Unlock()
-	return h.admissions
-}
-
-// takeOldest returns each admission once.
-func (h *holders) takeOldest(ctx context.Context) (name, queue string, err error) {
-	err = h.await(ctx, func() bool {
-		i := slices.IndexFunc(h.oldestFirst, func(name string) bool { return h.queues[name] != "" })
-		if i >= 0 {
-			name, queue, h.oldestFirst = h.oldestFirst[i], h.queues[h.oldestFirst[i]], h.oldestFirst[i+1:]
+// oldest returns up to n, from a queue each, so that no queue falls two behind the others. The caller has the lock.
+func (h *holders) oldest(n int) (names, queues []string) {
+	for _, name := range h.oldestFirst {
+		if len(names) < n && !slices.Contains(queues, h.queues[name]) {
+			names, queues = append(names, name), append(queues, h.queues[name])
 		}
-		return i >= 0
-	})
-	return name, queue, err
+	}
+	return names, queues
 }
 
 // asOwner runs work, and then waits for rest. Meanwhile it follows the holders and releases those that are evicted.
