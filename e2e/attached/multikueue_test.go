@@ -22,7 +22,7 @@ import (
 	"sluice.dev/sluice/e2e/internal/lab"
 	"sluice.dev/sluice/internal/host"
 	"sluice.dev/sluice/internal/jobs"
-	"sluice.dev/sluice/internal/multikueue"
+	"sluice.dev/sluice/internal/workload"
 )
 
 const sendingChecks = "admissionChecksStrategy: {admissionChecks: [{name: %s}]}"
@@ -212,7 +212,7 @@ func TestJobsRunOnMembers(t *testing.T) {
 	manager.attach("--config", config)
 	manager.sendTo()
 	w := manager.awaitJobWorkload(job, func(w *kueue.Workload) bool { return w.Status.ClusterName != nil })
-	assert.Zero(t, multikueue.Evictions(w))
+	assert.Zero(t, workload.Evictions(w))
 	assert.Equal(t, pod.UID, member.awaitJobPod(name).UID)
 	member.exitPod(pod.Name, 1)
 	failed := manager.awaitJob(name, jobHas(batchv1.JobFailed))

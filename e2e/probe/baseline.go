@@ -111,12 +111,12 @@ func printBaseline(name, path string, began time.Time) error {
 		return err
 	}
 	var count, evictions int
-	var waits string
+	var waits strings.Builder
 	for _, size := range []string{"large", "medium", "small"} {
 		class := result.WorkloadClasses[size]
 		count, evictions = count+class.Count, evictions+class.TotalEvictions
-		waits += fmt.Sprintf(" %.1f |", float64(class.AverageTimeToAdmissionMs)/1000)
+		fmt.Fprintf(&waits, " %.1f |", float64(class.AverageTimeToAdmissionMs)/1000)
 	}
-	fmt.Printf("| %s | %d | %d | %.0f |%s\n", name, count, evictions, info.ModTime().Sub(began).Seconds(), waits)
+	fmt.Printf("| %s | %d | %d | %.0f |%s\n", name, count, evictions, info.ModTime().Sub(began).Seconds(), &waits)
 	return nil
 }

@@ -102,14 +102,6 @@ func Count(w *kueue.Workload, index int) int32 {
 	return set.Count
 }
 
-// Evictions is how often the Workload has been evicted, which tells its runs apart.
-func Evictions(w *kueue.Workload) (count int32) {
-	for _, eviction := range ptr.Deref(w.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
-		count += eviction.Count
-	}
-	return count
-}
-
 // Pulls returns the MemberCluster of that name if its agent fetches its work, or else nil.
 func Pulls(cache *client.Cache, name string) *v1alpha1.MemberCluster {
 	if member := client.Get[*v1alpha1.MemberCluster](cache, "", name); member != nil && member.Spec.SyncMode == v1alpha1.SyncPull {

@@ -14,7 +14,7 @@ import (
 
 	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/client"
-	"sluice.dev/sluice/internal/multikueue"
+	"sluice.dev/sluice/internal/workload"
 )
 
 // PolicyFor returns the policy that picks a Workload with quota, or nil. It may name any scheduler.
@@ -41,7 +41,7 @@ func picks(selector v1alpha1.WorkloadSelector, w *kueue.Workload) bool {
 
 // Of returns the Placement for a Workload's present reservation, or nil.
 func Of(cache *client.Cache, w *kueue.Workload) *v1alpha1.Placement {
-	if p := client.Get[*v1alpha1.Placement](cache, w.Namespace, w.Name); p != nil && p.Spec.WorkloadUID == w.UID && p.Spec.Attempt == multikueue.Evictions(w) {
+	if p := client.Get[*v1alpha1.Placement](cache, w.Namespace, w.Name); p != nil && p.Spec.WorkloadUID == w.UID && p.Spec.Attempt == workload.Evictions(w) {
 		return p
 	}
 	return nil

@@ -69,8 +69,7 @@ func IsHeld(w *kueue.Workload) bool { return slices.Contains(w.Finalizers, Final
 
 // LetGo returns a copy without the finalizer.
 func LetGo(w *kueue.Workload) *kueue.Workload {
-	w = workload.Edit(w)
-	w.Finalizers = slices.DeleteFunc(slices.Clone(w.Finalizers), func(name string) bool { return name == Finalizer })
+	w = workload.WithoutFinalizer(w, Finalizer)
 	w.Labels = maps.Clone(w.Labels)
 	delete(w.Labels, MachineLabel)
 	return w

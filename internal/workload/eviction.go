@@ -69,6 +69,14 @@ func Unreserve(w *kueue.Workload, now time.Time, message string) {
 	SyncAdmitted(w, now)
 }
 
+// Evictions is how often the Workload has been evicted, which tells its runs apart.
+func Evictions(w *kueue.Workload) (count int32) {
+	for _, eviction := range ptr.Deref(w.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
+		count += eviction.Count
+	}
+	return count
+}
+
 // EvictedBy returns the Evicted condition if it is true for that reason, or else nil.
 func EvictedBy(w *kueue.Workload, reason string) *metav1.Condition {
 	if c := ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue); c != nil && c.Reason == reason {

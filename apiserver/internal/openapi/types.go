@@ -21,9 +21,9 @@ type plainTypes struct {
 	documents document.Converter
 }
 
-// ObjectToTyped holds a document to the schema. A Go value has the schema's types by construction.
+// ObjectToTyped implements managedfields.TypeConverter.
 func (p *plainTypes) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
-	if _, isDocument := object.(*unstructured.Unstructured); isDocument || len(options) == 0 {
+	if _, isDocument := object.(*unstructured.Unstructured); isDocument {
 		return p.TypeConverter.ObjectToTyped(object, options...)
 	}
 	kind := object.GetObjectKind().GroupVersionKind()
@@ -42,5 +42,5 @@ func (p *plainTypes) ObjectToTyped(object runtime.Object, options ...typed.Valid
 		return nil, err
 	}
 	example := known.(*typed.TypedValue)
-	return typed.AsTypedUnvalidated(value.NewValueInterface(content), example.Schema(), example.TypeRef()), nil
+	return typed.AsTyped(value.NewValueInterface(content), example.Schema(), example.TypeRef(), options...)
 }

@@ -63,22 +63,19 @@ func TestPlainTypesCompareAsTheStockOnes(t *testing.T) {
 		}
 		for seed := range int64(20) {
 			old, now := random(seed), random(seed+100)
-			want, err := compare(plain.TypeConverter, old, now)
-			if err != nil {
-				// The registry refuses such an object, whatever its managed fields.
-				require.ErrorContains(t, err, "omits all key fields")
-				continue
-			}
+			want, refusal := compare(plain.TypeConverter, old, now)
 			got, err := compare(plain, old, now)
-			require.NoError(t, err)
+			require.Equal(t, refusal == nil, err == nil, "%s, seed %d: %v", name, seed, errors.Join(refusal, err))
 			require.Equal(t, want, got, "%s, seed %d", name, seed)
-			compared++
+			if err == nil {
+				compared++
+			}
 		}
 	}
 	require.Greater(t, compared, 10*len(definitions), "most pairs must be comparable")
 }
 
-func TestAppliedDocumentsAreStillHeldToTheSchema(t *testing.T) {
+func TestAppliedDocumentsAreHeldToTheSchema(t *testing.T) {
 	plain, _, _ := newTypes(t)
 	applied := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"queue": "a"}}}
 	applied.SetGroupVersionKind(kueue.GroupVersion.WithKind("Workload"))

@@ -76,7 +76,7 @@ func (r *round) start(d *delivery, share v1alpha1.Share) {
 
 func (f facts) copyFor(share v1alpha1.Share) v1alpha1.DeliveredCopy {
 	copied := v1alpha1.DeliveredCopy{
-		Cluster: share.Cluster, Namespace: f.w.Namespace, Workload: f.w.Name, UID: f.uid(), Evictions: multikueue.Evictions(f.w),
+		Cluster: share.Cluster, Namespace: f.w.Namespace, Workload: f.w.Name, UID: f.uid(), Evictions: workload.Evictions(f.w),
 		Share: v1alpha1.DeliveredShare{ID: share.ID},
 	}
 	switch {

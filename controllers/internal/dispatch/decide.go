@@ -128,7 +128,7 @@ func (f facts) owns(d *delivery) bool {
 // runOf is the number of evictions after which a copy was made. Kueue's do not say, and are current where it sent them.
 func (f facts) runOf(d *delivery) int32 {
 	if d.Spec.Copy.UID == "" && ptr.Deref(f.w.Status.ClusterName, "") == d.Spec.Copy.Cluster {
-		return multikueue.Evictions(f.w)
+		return workload.Evictions(f.w)
 	}
 	return d.Spec.Copy.Evictions
 }
@@ -151,7 +151,7 @@ func (r *round) believe() {
 		return
 	}
 	own := slices.DeleteFunc(slices.Clone(r.deliveries), func(d *delivery) bool { return !r.owns(d) || isWithdrawn(d) })
-	r.run = multikueue.Evictions(r.w)
+	r.run = workload.Evictions(r.w)
 	for _, d := range own {
 		if r.isDoubtful(d, own) {
 			continue

@@ -222,7 +222,7 @@ func TestSharesStartTogetherOrAreGivenBack(t *testing.T) {
 	x.sites["b"].copies["w-share-3"].ended = true
 	x.settle()
 	assert.True(t, workload.Is(x.w, kueue.WorkloadFinished))
-	assert.EqualValues(t, 1, multikueue.Evictions(x.w))
+	assert.EqualValues(t, 1, workload.Evictions(x.w))
 }
 
 func TestSharesThatWereFoundAreFollowedWithoutTheirPlacement(t *testing.T) {
@@ -337,7 +337,7 @@ func TestAnAgentCannotEndOrStopAnotherClustersWork(t *testing.T) {
 			x.find(claim, failed)
 			x.settle()
 			assert.Equal(t, before, x.running(), "%s %+v", placing, claim)
-			assert.Zero(t, multikueue.Evictions(x.w))
+			assert.Zero(t, workload.Evictions(x.w))
 		}
 	}
 }
@@ -351,7 +351,7 @@ func TestARestoreToBeforeAFailoverStopsNoShare(t *testing.T) {
 		x.plant("c", v1alpha1.DeliveredShare{ID: 3, Divided: true, Parts: 2, Total: pods})
 		x.settle()
 		assert.Equal(t, []string{"b/w-share-2", "c/w-share-3"}, x.running())
-		assert.Zero(t, multikueue.Evictions(x.w))
+		assert.Zero(t, workload.Evictions(x.w))
 	}
 }
 
@@ -374,7 +374,7 @@ func TestDuplicatedWorkGoesOnWithTheCopiesThatAreFound(t *testing.T) {
 	only.ended = true
 	x.settle()
 	assert.True(t, workload.Is(x.w, kueue.WorkloadFinished))
-	assert.Zero(t, multikueue.Evictions(x.w))
+	assert.Zero(t, workload.Evictions(x.w))
 }
 
 func TestAReplacedShareThatSucceedsDoesNotEndTheOthers(t *testing.T) {

@@ -97,7 +97,7 @@ func (x *world) facts(seen stored) facts {
 		return f
 	}
 	f.check, f.governed = multikueue.Check{Name: checkName, Clusters: x.clusters}, x.placing != "" && f.w.Status.Admission != nil
-	if f.governed && seen.placement != nil && seen.placement.Spec.Attempt == multikueue.Evictions(f.w) {
+	if f.governed && seen.placement != nil && seen.placement.Spec.Attempt == workload.Evictions(f.w) {
 		f.placement = seen.placement
 	}
 	return f
@@ -176,7 +176,7 @@ func (x *world) place() {
 	if x.placing == "" || x.w == nil || !workload.HoldsQuota(x.w) {
 		return
 	}
-	if attempt := multikueue.Evictions(x.w); x.placement == nil || x.placement.Spec.Attempt != attempt {
+	if attempt := workload.Evictions(x.w); x.placement == nil || x.placement.Spec.Attempt != attempt {
 		shares := map[v1alpha1.PlacementType][]v1alpha1.Share{
 			v1alpha1.PlacementSingle:     {{ID: 1, Cluster: x.clusters[0], Replicas: pods}},
 			v1alpha1.PlacementDuplicated: {{ID: 1, Cluster: x.clusters[0], Replicas: pods}, {ID: 2, Cluster: x.clusters[1], Replicas: pods}},

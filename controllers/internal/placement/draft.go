@@ -90,7 +90,7 @@ func (d *draft) dropAll() {
 
 // begin makes the draft one for the Workload's present reservation. It must have been retired.
 func (d *draft) begin(policy *v1alpha1.PlacementPolicy) {
-	d.Spec.Attempt, d.Spec.Policy, d.Spec.Type = multikueue.Evictions(d.w), policy.Name, policy.Spec.Type()
+	d.Spec.Attempt, d.Spec.Policy, d.Spec.Type = workload.Evictions(d.w), policy.Name, policy.Spec.Type()
 	d.Spec.Replicas = d.request().Replicas()
 }
 

@@ -38,7 +38,7 @@ func (c *controller) reconcileWorkload(ctx context.Context, key client.Key) erro
 	}
 	check, isSent := multikueue.CheckOf(c.Cache, w)
 	isReserved := isSent && workload.HoldsQuota(w) && !workload.Is(w, kueue.WorkloadEvicted)
-	isCurrent := stored != nil && isReserved && stored.Spec.Attempt == multikueue.Evictions(w)
+	isCurrent := stored != nil && isReserved && stored.Spec.Attempt == workload.Evictions(w)
 	hasBegun := isCurrent && (len(stored.Spec.Shares) > 0 || workload.Is(w, kueue.WorkloadAdmitted))
 	policy, d := placement.PolicyFor(c.Cache, w), newDraft(stored, w, time.Now())
 	switch d.portable = c.portable; {

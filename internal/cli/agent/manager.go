@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/inform"
 	"sluice.dev/sluice/internal/multikueue"
 )
 
@@ -88,13 +90,7 @@ func (m *manager) beat(ctx context.Context, report *v1alpha1.MemberReport) error
 
 // watch returns once the cluster's Deliveries are known, or ctx has ended.
 func (m *manager) watch(ctx context.Context, running *sync.WaitGroup, changed func(*v1alpha1.Delivery)) error {
-	notice := func(item any) {
-		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
-			item = missed.Obj
-		}
-		changed(item.(*v1alpha1.Delivery))
-	}
-	if _, err := m.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: notice, DeleteFunc: notice, UpdateFunc: func(_, now any) { notice(now) }}); err != nil {
+	if err := inform.OnChange(m.informer, func(old, now *v1alpha1.Delivery) { changed(cmp.Or(now, old)) }); err != nil {
 		return err
 	}
 	running.Go(func() { m.informer.RunWithContext(ctx) })

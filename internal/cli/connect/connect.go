@@ -40,6 +40,13 @@ func AddFlags(command *cobra.Command) *Flags {
 	return f
 }
 
+// AddOverviewFlags is AddFlags for a command that shows all namespaces unless it is given one.
+func AddOverviewFlags(command *cobra.Command) *Flags {
+	f := AddFlags(command)
+	command.Flags().Lookup(clientcmd.FlagNamespace).Usage = "The one `NAMESPACE` to show. (default all that you may read)"
+	return f
+}
+
 // AddServerFlags leaves out --namespace, for a command that has no use for it or gives it a meaning of its own.
 func AddServerFlags(command *cobra.Command) *Flags {
 	f := new(Flags)

@@ -47,7 +47,7 @@ func NewCommand() *cobra.Command {
 	}
 	command.Flags().Uint16Var(&o.port, "port", 0, "The port on 127.0.0.1; a free one by default")
 	command.Flags().BoolVar(&o.open, "open", false, "Open the page in the default browser")
-	command.RunE = connect.AddFlags(command).RunE(o.run)
+	command.RunE = connect.AddOverviewFlags(command).RunE(o.run)
 	return command
 }
 

@@ -59,7 +59,7 @@ func (s *Workload) setState(w *kueue.Workload) {
 	case holds:
 		s.State = Reserved
 		s.Reason, s.Message = pendingChecks(w)
-	case !ptr.Deref(w.Spec.Active, true):
+	case !workload.IsActive(w):
 		if s.State, s.Reason = Inactive, "deactivated"; evicted != nil && strings.HasPrefix(evicted.Reason, workload.DeactivatedDueTo) {
 			s.Reason, s.Message = evictionReason(evicted), evicted.Message
 		}

@@ -64,7 +64,7 @@ func (r *record) whileWaiting(w *kueue.Workload, now time.Time) step {
 	}
 	eviction := workload.ConditionIf(w, kueue.WorkloadEvicted, metav1.ConditionTrue)
 	switch {
-	case eviction != nil && !isActive(w) && causeOf(eviction).kind != evicted:
+	case eviction != nil && !workload.IsActive(w) && causeOf(eviction).kind != evicted:
 		return step{stop: causeOf(eviction)}
 	case w.Status.Admission == nil:
 		return step{}
@@ -81,7 +81,7 @@ func (r *record) whileWaiting(w *kueue.Workload, now time.Time) step {
 	if left, isLimited := timeLeft(w); isLimited && left <= 0 {
 		return step{stop: &cause{timedOut, outOfTime}}
 	}
-	return step{start: workload.Is(w, kueue.WorkloadAdmitted) && isActive(w)}
+	return step{start: workload.Is(w, kueue.WorkloadAdmitted) && workload.IsActive(w)}
 }
 
 func released(w *kueue.Workload, now time.Time) step {
@@ -94,7 +94,7 @@ func released(w *kueue.Workload, now time.Time) step {
 // hasUsed recognizes an admission from a backup, whose eviction the server has forgotten.
 func (r *record) hasUsed(w *kueue.Workload) bool {
 	return r.admitted != nil && r.admitted.UID == w.UID && workload.Is(w, kueue.WorkloadAdmitted) &&
-		evictions(w) <= evictions(r.admitted) && !admittedAt(w).After(admittedAt(r.admitted))
+		workload.Evictions(w) <= workload.Evictions(r.admitted) && !admittedAt(w).After(admittedAt(r.admitted))
 }
 
 // whileRunning keeps the command charged, and ends with a recorded reason to stop it.
@@ -222,16 +222,7 @@ func whyWaiting(w *kueue.Workload) string {
 	return ""
 }
 
-func isActive(w *kueue.Workload) bool { return ptr.Deref(w.Spec.Active, true) }
-
 // admittedAt is zero for a Workload that is not admitted.
 func admittedAt(w *kueue.Workload) time.Time {
 	return ptr.Deref(workload.ConditionIf(w, kueue.WorkloadAdmitted, metav1.ConditionTrue), metav1.Condition{}).LastTransitionTime.Time
-}
-
-func evictions(w *kueue.Workload) (count int32) {
-	for _, kind := range ptr.Deref(w.Status.SchedulingStats, kueue.SchedulingStats{}).Evictions {
-		count += kind.Count
-	}
-	return count
 }

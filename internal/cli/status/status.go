@@ -26,7 +26,7 @@ func NewCommand() *cobra.Command {
 	}
 	var r reporter
 	r.addFlags(command)
-	flags := connect.AddFlags(command)
+	flags := connect.AddOverviewFlags(command)
 	command.ValidArgsFunction = flags.Completion(namesInTree)
 	command.RunE = flags.RunE(func(command *cobra.Command, server *connect.Server, args []string) error {
 		var options overview.Options
