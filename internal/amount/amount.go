@@ -6,7 +6,6 @@
 package amount
 
 import (
-	"cmp"
 	"math"
 	"math/big"
 	"math/bits"
@@ -45,7 +44,7 @@ func (a Amount) Minus(b Amount) Amount {
 
 // Exceeds is a > b.
 func (a Amount) Exceeds(b Amount) bool {
-	return cmp.Or(cmp.Compare(a.high, b.high), cmp.Compare(a.low, b.low)) > 0
+	return a.high > b.high || a.high == b.high && a.low > b.low
 }
 
 // Over is by how much a exceeds b, or 0.

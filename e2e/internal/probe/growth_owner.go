@@ -81,7 +81,7 @@ func (g *Growth) asOwner(ctx context.Context, work func(context.Context) error) 
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	watching, stop := context.WithCancel(ctx)
-	seen := func(w *Workload) error {
+	seen := func(w *Workload) error { //nolint:unparam // A watch's observer may fail, and this one cannot.
 		if g.holders.observe(w); w.HoldsQuota() && w.Is(kueue.WorkloadEvicted) {
 			group.Go(func() error { return g.client.Release(ctx, w.Metadata.Name) })
 		}

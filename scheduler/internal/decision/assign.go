@@ -97,8 +97,8 @@ type assigner struct {
 }
 
 // assign makes the choice in full, whatever is charged to the tree.
-func (s *State) assign(e *entry, from positions) *assignment {
-	return assigner{State: s, entry: e, policy: e.queue.policy, from: from, hearing: s.openHearing(e)}.decide()
+func (s *State) assign(e *entry) *assignment {
+	return assigner{State: s, entry: e, policy: e.queue.policy, hearing: s.openHearing(e)}.decide()
 }
 
 // assignHead comes to the same as assign, at the start of a round. Others may share its result, so that must not be changed.

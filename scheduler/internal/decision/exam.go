@@ -361,7 +361,7 @@ func (x *exam) askTogether() {
 	if slices.ContainsFunc(x.obstacles(), func(f finding) bool { return f.Stage != v1alpha1.StageQueue }) {
 		return
 	}
-	a := x.state.assign(x.entry, nil)
+	a := x.state.assign(x.entry)
 	if a.grade == fits {
 		return
 	}

@@ -18,7 +18,7 @@ func (s *State) CheckShortcuts(t *testing.T) {
 			if e == nil {
 				continue
 			}
-			short, full := s.assignHead(e, nil, &shared), s.assign(e, nil)
+			short, full := s.assignHead(e, nil, &shared), s.assign(e)
 			require.Equal(t, []any{full.rank, full.usage, full.untried}, []any{short.rank, short.usage, short.untried}, e.object.Name)
 			require.Equal(t, namesOf(full.victims), namesOf(short.victims), e.object.Name)
 			require.True(t, reasonOf(e, full).sameCause(reasonOf(e, short)), e.object.Name)

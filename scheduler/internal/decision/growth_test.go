@@ -106,7 +106,7 @@ func BenchmarkFullTree(b *testing.B) {
 				b.Run("restart", func(b *testing.B) {
 					for b.Loop() {
 						b.StopTimer()
-						t.world.restart()
+						t.restart()
 						b.StartTimer()
 						t.state.Decide(t.now)
 					}

@@ -129,7 +129,7 @@ func (x *exam) whyNotPreempt(holders []*entry) string {
 		shields[x.shield(holder)]++
 	}
 	needsToBorrow := func() bool {
-		a := x.state.assign(x.entry, nil)
+		a := x.state.assign(x.entry)
 		return a.grade == noFit && a.lacksQuota()
 	}
 	switch {

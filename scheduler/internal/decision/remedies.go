@@ -156,7 +156,7 @@ func (c *clinic) tryEnding() {
 		}
 		for _, other := range inTheWay {
 			p = append(p, edit{before: c.current(other.object)})
-			if tried.end(other); len(p) > maxEnds || tried.state.assign(e, nil).isViable() {
+			if tried.end(other); len(p) > maxEnds || tried.state.assign(e).isViable() {
 				break
 			}
 		}
