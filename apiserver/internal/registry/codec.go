@@ -1,17 +1,16 @@
 package registry
 
 import (
-	stdjson "encoding/json"
 	"fmt"
 	"io"
 	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
+	"sluice.dev/sluice/apiserver/internal/memo"
 	"sluice.dev/sluice/internal/client"
 	"sluice.dev/sluice/internal/limits"
 )
@@ -20,24 +19,21 @@ import (
 // writer's reply, for watches and for the feed. It does that once, and the last two share the result.
 type storageCodec struct {
 	runtime.Encoder
-	newObject func() runtime.Object
-	objects   *memo[runtime.Object]
-	// specs is nil unless the kind has only a spec and a status. Most writes leave the spec as it was, and the jobs of
-	// one batch have equal ones, which then take memory once.
-	specs *memo[reflect.Value]
+	objects *memo.Memo[runtime.Object]
 }
 
-func newStorageCodec(encoder runtime.Encoder, newObject func() runtime.Object) *storageCodec {
-	c := &storageCodec{Encoder: encoder, newObject: newObject}
-	c.objects = newMemo(c.decode)
-	const typeMetaSpecStatus = 4
-	if example := newObject(); specOf(example).IsValid() && statusOf(example).IsValid() && reflect.TypeOf(example).Elem().NumField() == typeMetaSpecStatus {
-		c.specs = newMemo(func(data []byte) (reflect.Value, error) {
-			spec := reflect.New(specOf(example).Type())
-			return spec.Elem(), json.Unmarshal(data, spec.Interface())
-		})
+// newStorageCodec takes a nil decode for plain JSON.
+func newStorageCodec[T client.Object](encoder runtime.Encoder, newObject func() runtime.Object, decode func([]byte, T) error) *storageCodec {
+	if decode == nil {
+		decode = func(data []byte, object T) error { return json.Unmarshal(data, object) }
 	}
-	return c
+	return &storageCodec{Encoder: encoder, objects: memo.New(func(data []byte) (runtime.Object, error) {
+		object := newObject()
+		err := decode(data, object.(T))
+		// In memory an object has no version. The encoder of each reply sets it.
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		return object, err
+	})}
 }
 
 // Encode enforces the size limit here because dry runs, which never reach the store, pass through it too.
@@ -58,7 +54,7 @@ func (w limitedWriter) Write(data []byte) (int, error) {
 // Decode fills into with a private copy. Without into, which is how watches call it, the result is
 // shared: only its own fields, such as the resource version, may be set.
 func (c *storageCodec) Decode(data []byte, _ *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	shared, err := c.objects.of(data)
+	shared, err := c.objects.Decode(data)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,25 +63,4 @@ func (c *storageCodec) Decode(data []byte, _ *schema.GroupVersionKind, into runt
 	}
 	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(shared.DeepCopyObject()).Elem())
 	return into, nil, nil
-}
-
-// decode leaves out the version, which an object does not have in memory. The encoder of each reply sets it.
-func (c *storageCodec) decode(data []byte) (runtime.Object, error) {
-	object := c.newObject()
-	if c.specs == nil {
-		err := json.Unmarshal(data, object)
-		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-		return object, err
-	}
-	parts := struct {
-		Metadata metav1.Object      `json:"metadata"`
-		Spec     stdjson.RawMessage `json:"spec"`
-		Status   any                `json:"status"`
-	}{Metadata: object.(metav1.ObjectMetaAccessor).GetObjectMeta(), Status: statusOf(object).Addr().Interface()}
-	if err := json.Unmarshal(data, &parts); err != nil || parts.Spec == nil {
-		return object, err
-	}
-	spec, err := c.specs.of(parts.Spec)
-	specOf(object).Set(spec)
-	return object, err
 }

@@ -70,6 +70,8 @@ type Rules[T client.Object] struct {
 	Warn func(object T) []string
 	// Fields is what selectors can use, besides name and namespace.
 	Fields func(object T) fields.Set
+	// Decode reads the stored JSON, if there is a leaner way than the plain one. Its result is never changed.
+	Decode func(data []byte, into T) error
 }
 
 // Resource is a served kind.
@@ -125,7 +127,7 @@ func New[T client.Object](backend Backend, shape Shape, rules Rules[T]) (*Resour
 	}
 	resource := shape.Resource().GroupResource()
 	main := strategy[T]{ObjectTyper: backend.Scheme, NameGenerator: names.SimpleNameGenerator, scheme: backend.Scheme, documents: new(document.Converter), shape: shape, rules: rules}
-	r := &Resource{Shape: shape, Type: reflect.TypeFor[T](), Codec: newStorageCodec(backend.Encoder, newObject)}
+	r := &Resource{Shape: shape, Type: reflect.TypeFor[T](), Codec: newStorageCodec(backend.Encoder, newObject, rules.Decode)}
 	r.Main = &genericregistry.Store{
 		NewFunc: newObject, NewListFunc: list.DeepCopyObject,
 		DefaultQualifiedResource: resource, SingularQualifiedResource: schema.GroupResource{Group: resource.Group, Resource: shape.Names.Singular},

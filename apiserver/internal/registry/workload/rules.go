@@ -31,6 +31,7 @@ func Rules(arrivals *Arrivals) registry.Rules[*kueue.Workload] {
 		Warn:          func(w *kueue.Workload) []string { return workload.TopologyWarnings(w.Spec.PodSets) },
 		Ignored:       ignored,
 		IgnoredStatus: ignoredStatus,
+		Decode:        newDecoder().decode,
 	}
 }
 
