@@ -99,6 +99,7 @@ bench: lab bin/lab/runner
 	go run ./e2e/probe baseline
 	go run ./e2e/probe baseline --cohorts 20 --kueue=false
 	go run ./e2e/probe growth
+	go run ./e2e/probe growth --queues 30,30,30
 
 # What single features cost. Their guides have the figures.
 bench-features: lab bin/kubectl

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"al.essio.dev/pkg/shellescape"
@@ -74,8 +73,7 @@ func serve(command *cobra.Command, options *master.Options) error {
 	} else if err != nil {
 		return err
 	}
-	// A start leaves more garbage than an idle server has data.
-	go debug.FreeOSMemory()
+	go tendHeap(ctx)
 	if path := m.Kubeconfig(); path != "" {
 		fmt.Fprintln(command.OutOrStdout(), "export KUBECONFIG="+shellescape.Quote(path))
 	}
