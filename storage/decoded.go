@@ -12,51 +12,44 @@ import (
 	"sluice.dev/sluice/storage/internal/etcdclient"
 )
 
-// Decoded is the objects that the process holds anyway, by revision. Reads use them in place of decoding the same
+// decoded is the objects that the process holds anyway, by revision. Reads use them in place of decoding the same
 // bytes again. A revision never changes its value, so an entry can be missing or useless, but not wrong.
-// A nil one keeps nothing.
-type Decoded struct {
+type decoded struct {
 	lock    sync.RWMutex
 	objects map[int64]runtime.Object
 }
 
-// Reset forgets all but these, and keeps the map. Nobody may change an object afterwards.
-func (d *Decoded) Reset(objects map[int64]runtime.Object) {
-	if d == nil {
-		return
+// ShareAll lends the store all objects as they were at one revision, in place of any others. Nobody may change one
+// afterwards. On etcd it takes none, since watch caches hold them there.
+func (s *Store) ShareAll(byRevision map[int64]runtime.Object) {
+	s.decoded.lock.Lock()
+	defer s.decoded.lock.Unlock()
+	if !s.shared {
+		s.decoded.objects = byRevision
 	}
-	d.lock.Lock()
-	defer d.lock.Unlock()
-	d.objects = objects
 }
 
-// Apply follows a change, given its object.
-func (d *Decoded) Apply(change Change, object runtime.Object) {
-	if d == nil {
-		return
-	}
-	d.lock.Lock()
-	defer d.lock.Unlock()
-	delete(d.objects, change.Replaces)
-	if d.objects == nil {
-		d.objects = map[int64]runtime.Object{}
-	}
-	if !change.Deleted {
-		d.objects[change.Revision] = object
+// Share follows ShareAll with a later change and its object.
+func (s *Store) Share(change Change, object runtime.Object) {
+	s.decoded.lock.Lock()
+	defer s.decoded.lock.Unlock()
+	delete(s.decoded.objects, change.replaces)
+	if s.decoded.objects != nil && !change.Deleted {
+		s.decoded.objects[change.Revision] = object
 	}
 }
 
 // at returns nil if it does not have the revision.
-func (d *Decoded) at(revision int64) runtime.Object {
+func (d *decoded) at(revision int64) runtime.Object {
 	d.lock.RLock()
 	defer d.lock.RUnlock()
 	return d.objects[revision]
 }
 
-// recallingDecoder decodes only what is not Decoded yet.
+// recallingDecoder decodes only what is not decoded yet.
 type recallingDecoder struct {
 	etcd3.Decoder
-	decoded *Decoded
+	decoded *decoded
 	codec   runtime.Decoder
 }
 
@@ -74,7 +67,7 @@ type listedKey struct{}
 
 // forList lets a list leave the values of decoded objects in the file. It holds on to those objects, since the feed may
 // replace them before the list comes to them.
-func (d *Decoded) forList(ctx context.Context) context.Context {
+func (d *decoded) forList(ctx context.Context) context.Context {
 	listed := map[int64]runtime.Object{}
 	return etcdclient.WithSpare(context.WithValue(ctx, listedKey{}, listed), func(revision int64) bool {
 		listed[revision] = d.at(revision)

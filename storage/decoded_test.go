@@ -40,7 +40,7 @@ func TestReadsUseDecodedObjectsOnlyAtTheirRevision(t *testing.T) {
 	f, ctx := newFileFixture(t), t.Context()
 	held := f.createPod(t, "a")
 	held.Labels["from"] = "memory" // Only so that the test can tell where a read got it.
-	f.store.Decoded().Reset(map[int64]runtime.Object{f.store.Revision(): held})
+	f.store.ShareAll(map[int64]runtime.Object{f.store.Revision(): held})
 	sources := func() []string {
 		var pod example.Pod
 		var list example.PodList
@@ -59,14 +59,15 @@ func TestReadsUseDecodedObjectsOnlyAtTheirRevision(t *testing.T) {
 }
 
 func TestDecodedHoldsOnlyWhatExists(t *testing.T) {
-	var decoded Decoded
+	var store Store
+	store.ShareAll(map[int64]runtime.Object{})
 	first, second := new(example.Pod), new(example.Pod)
-	decoded.Apply(Change{Revision: 1}, first)
-	decoded.Apply(Change{Revision: 2, Replaces: 1}, second)
-	require.Len(t, decoded.objects, 1)
-	require.Same(t, second, decoded.at(2))
-	decoded.Apply(Change{Revision: 3, Replaces: 2, Deleted: true}, second)
-	require.Empty(t, decoded.objects)
+	store.Share(Change{Revision: 1}, first)
+	store.Share(Change{Revision: 2, replaces: 1}, second)
+	require.Len(t, store.decoded.objects, 1)
+	require.Same(t, second, store.decoded.at(2))
+	store.Share(Change{Revision: 3, replaces: 2, Deleted: true}, second)
+	require.Empty(t, store.decoded.objects)
 }
 
 func TestWatchStartsWithSeveralPagesAndMayFallBehind(t *testing.T) {

@@ -13,11 +13,11 @@ import (
 type Change struct {
 	Resource schema.GroupResource
 	Revision int64
-	// Replaces is the object's revision until then, or 0.
-	Replaces int64
 	Deleted  bool
 	// Data is the encoded object: for a deletion, as it last was.
 	Data []byte
+	// replaces is the object's revision until then, or 0.
+	replaces int64
 }
 
 // Follow delivers the changes to all resources after a revision, in order, until ctx ends or something
@@ -33,7 +33,7 @@ func (s *Store) Follow(ctx context.Context, after int64, deliver func([]Change) 
 			resource, _, _ := strings.Cut(event.Key[len(prefix):], "/")
 			changes[i] = Change{Resource: schema.ParseGroupResource(resource), Revision: event.Revision, Deleted: event.Deleted, Data: event.Value}
 			if event.Previous != nil {
-				changes[i].Replaces = event.Previous.Revision
+				changes[i].replaces = event.Previous.Revision
 			}
 			if event.Deleted {
 				changes[i].Data = event.Previous.Value

@@ -67,7 +67,7 @@ func (s *Store) newUncached(
 	return store, destroy, nil
 }
 
-// fileResource is the stock store, with lists that use Decoded and watches of its own.
+// fileResource is the stock store, with lists that use decoded objects and watches of its own.
 type fileResource struct {
 	apistorage.Interface
 	store     *Store

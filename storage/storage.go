@@ -44,7 +44,7 @@ type Store struct {
 	shared bool
 	// etcd is the engine as the stock store sees it.
 	etcd       *kubernetes.Client
-	decoded    Decoded
+	decoded    decoded
 	lastBackup prometheus.Gauge
 }
 
@@ -79,14 +79,6 @@ func Exists(dir string) bool { return bolt.Exists(dir) == nil }
 
 // Shared reports whether other processes may write to the store too.
 func (s *Store) Shared() bool { return s.shared }
-
-// Decoded is for whoever follows the store to fill. It is nil on etcd, where watch caches hold the objects.
-func (s *Store) Decoded() *Decoded {
-	if s.shared {
-		return nil
-	}
-	return &s.decoded
-}
 
 // Run closes the store when ctx ends. It returns sooner, with the cause, if the disk fails a write,
 // or if the database in etcd is wiped or replaced.

@@ -92,7 +92,7 @@ func (f *Feed) snapshot(ctx context.Context) (objects []client.Object, revision 
 		}
 		decoded[own] = object
 	}
-	f.store.Decoded().Reset(decoded)
+	f.store.ShareAll(decoded)
 	return objects, revision, nil
 }
 
@@ -111,7 +111,7 @@ func (f *Feed) Follow(ctx context.Context, after int64, deliver func([]client.Wr
 			}
 			object := decoded.(client.Object)
 			object.SetResourceVersion(strconv.FormatInt(change.Revision, 10))
-			f.store.Decoded().Apply(change, object)
+			f.store.Share(change, object)
 			writes = append(writes, client.Write{Object: object, Deleted: change.Deleted})
 		}
 		if len(writes) > 0 {
