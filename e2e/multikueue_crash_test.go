@@ -27,7 +27,7 @@ import (
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
-	"sluice.dev/sluice/internal/workload"
+	workloadrules "sluice.dev/sluice/internal/workload"
 )
 
 // trap kills the manager at one of its requests to a member, before that is made or before it is answered.
@@ -131,7 +131,7 @@ func TestManagerIsKilledAtEachStepOfADelivery(t *testing.T) {
 			recoverFrom = arm("see-end", "remove")
 			winner.end(name, "Succeeded")
 			recoverFrom()
-			require.Zero(t, workload.Evictions(f.awaitWorkload(name, hasEnded("Succeeded"))), name)
+			require.Zero(t, workloadrules.Evictions(f.awaitWorkload(name, hasEnded("Succeeded"))), name)
 			winner.awaitOnly()
 			f.awaitStarts(name, 1)
 		}
