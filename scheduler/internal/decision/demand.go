@@ -103,8 +103,8 @@ func (d *demand) podShape() string {
 		spec.Volumes = slices.DeleteFunc(slices.Clone(spec.Volumes), func(v corev1.Volume) bool {
 			return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil
 		})
-		// Encoding a PodSpec cannot fail.
-		encoded, _ := spec.Marshal()
+		// Encoding a PodSpec cannot fail. It writes to the quantities that the spec points to, which are shared.
+		encoded, _ := spec.DeepCopy().Marshal()
 		hash.Write(encoded)
 	}
 	return string(hash.Sum(nil))
