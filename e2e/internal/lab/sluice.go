@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -16,6 +17,7 @@ import (
 
 	quotav1 "sluice.dev/sluice/apis/quota/v1"
 	"sluice.dev/sluice/apis/v1alpha1"
+	"sluice.dev/sluice/internal/host"
 )
 
 // BuildSluice builds the working tree, so that a test never runs a stale binary. Without DWARF it links several times faster.
@@ -61,13 +63,21 @@ func (c *ControlPlane) LaunchSluice(ctx context.Context, binary string, port int
 
 // AwaitSluice waits until the control plane lists Sluice's API in discovery, and passes requests on to it.
 func (c *ControlPlane) AwaitSluice(ctx context.Context, sluice *Process) error {
-	client, err := kueueclient.NewForConfig(c.Config)
+	unlimited := rest.CopyConfig(c.Config)
+	unlimited.QPS = -1
+	client, err := kueueclient.NewForConfig(unlimited)
 	if err != nil {
 		return err
 	}
 	return sluice.await(ctx, func(ctx context.Context) bool {
 		if _, err := client.KueueV1beta2().ResourceFlavors().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 			return false
+		}
+		// The host checks each APIService on a schedule of its own.
+		for _, version := range host.GroupVersions() {
+			if apierrors.IsServiceUnavailable(client.Discovery().RESTClient().Get().AbsPath("/apis", version.String()).Do(ctx).Error()) {
+				return false
+			}
 		}
 		// The aggregated document, which is what kubectl reads, is fetched later than the API becomes available.
 		_, served, err := client.Discovery().ServerGroupsAndResources()
