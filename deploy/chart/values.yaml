@@ -41,7 +41,7 @@ managerConfig:
 # More flags for `sluice serve`, such as -v=2.
 extraArgs: []
 
-# Enough for about 3,000 Workloads. There is no limit, because a server that is killed for its memory needs as much again.
+# Enough for about 10,000 Workloads. There is no limit, because a server that is killed for its memory needs as much again.
 resources:
   requests:
     cpu: 250m
