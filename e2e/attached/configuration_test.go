@@ -3,7 +3,6 @@ package attached
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,14 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sluice.dev/sluice/e2e/internal/lab"
 )
 
 // TestKueuesStockConfiguration has it grow what a later Kueue's may have.
 func TestKueuesStockConfiguration(t *testing.T) {
 	t.Parallel()
-	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue").Output()
+	source, err := lab.KueueSource(t.Context())
 	require.NoError(t, err)
-	stock := filepath.Join(strings.TrimSpace(string(module)), "config/components/manager/controller_manager_config.yaml")
+	stock := filepath.Join(source, "config/components/manager/controller_manager_config.yaml")
 	c := ownCluster(t, "--config", stock)
 	warned := func() (settings []string) {
 		for _, match := range regexp.MustCompile(`has no effect" setting="(.*?)"`).FindAllStringSubmatch(c.sluice.Output(), -1) {

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
+
+	"sluice.dev/sluice/e2e/internal/lab"
 )
 
 const (
@@ -56,11 +58,11 @@ func baselineCommand() *cobra.Command {
 }
 
 func runBaseline(ctx context.Context, name string, config *rest.Config, dir string, cohorts int) error {
-	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue").Output()
+	source, err := lab.KueueSource(ctx)
 	if err != nil {
-		return fmt.Errorf("finding Kueue's module: %w", err)
+		return err
 	}
-	source, generator, kubeconfig := strings.TrimSpace(string(module)), filepath.Join(dir, "generator.yaml"), filepath.Join(dir, "kubeconfig")
+	generator, kubeconfig := filepath.Join(dir, "generator.yaml"), filepath.Join(dir, "kubeconfig")
 	if err := writeGenerator(generator, source, cohorts); err != nil {
 		return err
 	}

@@ -24,6 +24,15 @@ type Kueue struct {
 	Configurations []string
 }
 
+// KueueSource is the directory of Kueue's module, at the version that Sluice requires.
+func KueueSource(ctx context.Context) (string, error) {
+	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding Kueue's module: %w", err)
+	}
+	return strings.TrimSpace(string(module)), nil
+}
+
 // Start installs Kueue's CRDs and webhooks, and runs it until ctx ends or the control plane is stopped.
 func (k Kueue) Start(ctx context.Context, c *ControlPlane) (*Process, error) {
 	ports, err := FreePorts(ctx, 3)
@@ -38,11 +47,11 @@ func (k Kueue) Start(ctx context.Context, c *ControlPlane) (*Process, error) {
 	if err := c.writeKueueFiles(configuration); err != nil {
 		return nil, err
 	}
-	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/kueue").Output()
+	source, err := KueueSource(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("finding Kueue's module: %w", err)
+		return nil, err
 	}
-	components := filepath.Join(strings.TrimSpace(string(module)), "config", "components")
+	components := filepath.Join(source, "config", "components")
 	if err := c.InstallCRDs(ctx, filepath.Join(components, "crd", "bases")); err != nil {
 		return nil, err
 	}
