@@ -8,8 +8,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sys/unix"
 
 	"sluice.dev/sluice/storage/internal/kv"
@@ -24,7 +26,11 @@ const (
 	copiedSuffix = ".copied"
 	// mapSize is address space, not memory. Growing the mapping would wait for every reader.
 	mapSize = min(8<<30, 1<<(strconv.IntSize-2))
+	// lockTimeout is how long another program gets to close the database.
+	lockTimeout = time.Second
 )
+
+var errOpenElsewhere = errors.New("another program has the file open")
 
 // lockDirectory uses a file of its own, so that the lock also covers replacing the database.
 // The kernel drops it when the process dies.
@@ -57,8 +63,18 @@ func giveToOwner(path string) error {
 	return nil
 }
 
+// openDatabase gives up on bbolt's own lock, for which that would wait for ever. Even a reader keeps a writer out.
+func openDatabase(path string, options bbolt.Options) (*bbolt.DB, error) {
+	options.Timeout = lockTimeout
+	db, err := bbolt.Open(path, 0o600, &options)
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, errOpenElsewhere
+	}
+	return db, err
+}
+
 func openForWriting(path string) (*bbolt.DB, error) {
-	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+	db, err := openDatabase(path, bbolt.Options{
 		InitialMmapSize: mapSize,
 		// The free list is rebuilt at start, which saves writing it in every commit.
 		NoFreelistSync: true,
@@ -117,7 +133,7 @@ func openFile(path string, options Options) (*bbolt.DB, error) {
 	}
 	db, err := openForWriting(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	switch {
 	case !options.ForCopy && exists(path+copiedSuffix):

@@ -62,7 +62,7 @@ func (o *Offline) Defragment() (before, after Report, err error) {
 	if before, err = o.Check(); err != nil {
 		return before, after, err
 	}
-	source, err := bbolt.Open(o.path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	source, err := openDatabase(o.path, bbolt.Options{ReadOnly: true})
 	if err != nil {
 		return before, after, err
 	}

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io/fs"
 	"runtime/debug"
-	"time"
+	"syscall"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // Report describes a file that is whole.
@@ -48,13 +46,9 @@ func verify(path string) (report Report, err error) {
 		return report, err
 	}
 	defer tree.close()
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
-	if _, isSystemError := errors.AsType[*fs.PathError](err); isSystemError {
-		return report, err
-	} else if errors.Is(err, bolterrors.ErrTimeout) {
-		return report, errors.New("another program has the file open")
-	} else if err != nil {
-		return report, damaged("%v", err)
+	db, err := openDatabase(path, bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return report, openFailure(err)
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	if err := tree.walk(func(string, []byte, []byte) {}); err != nil {
@@ -77,6 +71,14 @@ func verify(path string) (report Report, err error) {
 		return err
 	})
 	return report, err
+}
+
+// openFailure blames the file only if the system has not failed. bbolt returns a bare number from flock and mmap.
+func openFailure(err error) error {
+	if _, isOfSystem := errors.AsType[syscall.Errno](err); isOfSystem || errors.Is(err, errOpenElsewhere) {
+		return err
+	}
+	return damaged("%v", err)
 }
 
 func verifyFormat(tx *bbolt.Tx) error {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"sluice.dev/sluice/storage/internal/kv"
 )
@@ -74,6 +76,25 @@ func TestRefusesAndKeepsABadFile(t *testing.T) {
 			require.True(t, bytes.Equal(before, after), "the file was changed")
 		})
 	}
+}
+
+func TestAStartDoesNotWaitForAReaderOfTheFile(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(dir, Options{})
+	require.NoError(t, err)
+	require.NoError(t, s.Close())
+	reader, err := bbolt.Open(filepath.Join(dir, fileName), 0, &bbolt.Options{ReadOnly: true})
+	require.NoError(t, err)
+	defer reader.Close()
+	_, err = Open(dir, Options{})
+	require.ErrorContains(t, err, fileName+": another program has the file open")
+}
+
+func TestAFailureOfTheSystemIsNoDamage(t *testing.T) {
+	for _, err := range []error{syscall.ENOMEM, syscall.ENOLCK, &os.PathError{Op: "open", Err: syscall.EMFILE}, errOpenElsewhere} {
+		require.NotErrorIs(t, openFailure(err), errDamaged)
+	}
+	require.ErrorIs(t, openFailure(bolterrors.ErrChecksum), errDamaged)
 }
 
 func TestOneServerToADirectory(t *testing.T) {
