@@ -9,6 +9,7 @@ import (
 	"net"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,6 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"google.golang.org/grpc/codes"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"sluice.dev/sluice/storage/internal/etcd"
 	"sluice.dev/sluice/storage/internal/kv"
@@ -62,6 +66,7 @@ func TestEtcd(t *testing.T) {
 		"a watch catches up":             aWatchCatchesUpFromBeforeTheTail,
 		"an epoch fences":                func(t *testing.T, servers []string) { anEpochFences(t, openEtcd(t, servers), openEtcd(t, servers)) },
 		"a copied file never goes back":  aCopiedFileNeverGoesBack,
+		"the largest object moves":       theLargestObjectMoves,
 		"a prefix is guarded":            aPrefixIsGuarded,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, servers) })
@@ -262,6 +267,25 @@ func aCopiedFileNeverGoesBack(t *testing.T, servers []string) {
 	require.NoError(t, err)
 	defer s.engine.Close()
 	require.Greater(t, s.engine.CompactRevision(), copied.Revision)
+}
+
+// theLargestObjectMoves has the 1,535 KiB that the API allows, and the longest key, which a compare-and-swap names three times.
+func theLargestObjectMoves(t *testing.T, servers []string) {
+	key := objectPrefix + "/workloads.kueue.x-k8s.io/" + strings.Repeat("n", 63) + "/" + strings.Repeat("w", 253)
+	value, source := make([]byte, kv.MaxWriteSize-1<<10), open(t, t.TempDir())
+	set(t, source, kv.Write{Key: key, Value: value})
+	_, err := RestoreToEtcd(t.Context(), save(t, source), Etcd{Servers: servers, Prefix: t.Name()})
+	require.NoError(t, err)
+
+	client := openEtcd(t, servers).etcd.Kubernetes
+	stored, err := client.Get(t.Context(), key, kubernetes.GetOptions{})
+	require.NoError(t, err)
+	require.Len(t, stored.KV.Value, len(value))
+	_, err = client.OptimisticPut(t.Context(), key, value, stored.KV.ModRevision, kubernetes.PutOptions{})
+	require.True(t, apierrors.IsRequestEntityTooLargeError(err), err)
+	// By these two the handlers know to try again without managed fields.
+	require.EqualError(t, err, "etcdserver: request is too large")
+	require.Equal(t, codes.InvalidArgument, err.(interface{ Code() codes.Code }).Code()) //nolint:errorlint // They do not unwrap.
 }
 
 func TestAFullEtcdRefusesOnlyCreations(t *testing.T) {

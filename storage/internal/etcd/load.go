@@ -106,11 +106,27 @@ func (s *Store) load(ctx context.Context, items iter.Seq2[kv.Item, error]) error
 		if b.add(r) {
 			continue
 		}
-		if err := s.commit(ctx, b.requests); err != nil {
+		if err := s.putAll(ctx, b.requests); err != nil {
 			return err
 		}
 		b = batch{}
 		b.add(r)
 	}
-	return s.commit(ctx, b.requests)
+	return s.putAll(ctx, b.requests)
+}
+
+// putAll compares no key, since the prefix was empty. etcd counts a key towards its limit on a request each time that it is
+// named, so a compare-and-swap has no room for the largest values of a file.
+func (s *Store) putAll(ctx context.Context, requests []*request) error {
+	puts := make([]clientv3.Op, len(requests))
+	for i, r := range requests {
+		puts[i] = s.put(r, len(requests)-1-i)
+	}
+	response, err := call(ctx, requestTimeout, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return s.client.Txn(ctx).If(s.originIs(s.origin)).Then(puts...).Commit()
+	})
+	if err == nil && !response.Succeeded {
+		return s.errReplaced()
+	}
+	return err
 }

@@ -210,7 +210,7 @@ func (s *Store) operation(r *request, following int) clientv3.Op {
 	key := s.key(r.Key)
 	change, conditions, reads := clientv3.OpDelete(key), []clientv3.Cmp{s.isAt(key, r.Expect)}, []clientv3.Op{clientv3.OpGet(key)}
 	if !r.Delete {
-		change = clientv3.OpPut(key, encode(r.Value, following), r.lease)
+		change = s.put(r, following)
 	} else if r.Expect == 0 {
 		// What is absent cannot be deleted.
 		conditions = append(conditions, clientv3.Compare(clientv3.ModRevision(key), ">", 0))
@@ -220,6 +220,10 @@ func (s *Store) operation(r *request, following int) clientv3.Op {
 		conditions, reads = append(conditions, s.isAt(guard, r.Guard.Revision)), append(reads, clientv3.OpGet(guard))
 	}
 	return clientv3.OpTxn(conditions, []clientv3.Op{change}, reads)
+}
+
+func (s *Store) put(r *request, following int) clientv3.Op {
+	return clientv3.OpPut(s.key(r.Key), encode(r.Value, following), r.lease)
 }
 
 func (s *Store) isAt(key string, revision int64) clientv3.Cmp {

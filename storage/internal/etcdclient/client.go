@@ -133,6 +133,17 @@ func keyValue(entry *kv.Entry) *mvccpb.KeyValue {
 	return &mvccpb.KeyValue{Key: []byte(entry.Key), Value: entry.Value, CreateRevision: entry.CreateRevision, ModRevision: entry.Revision}
 }
 
+// tooLarge is etcd's error to the handlers, which then try again without managed fields. To a client it is 413:
+// etcd's would become 500, after which the outcome counts as unknown and the write is repeated.
+type tooLarge struct{}
+
+func (tooLarge) Error() string    { return rpctypes.ErrRequestTooLarge.Error() }
+func (tooLarge) Code() codes.Code { return status.Code(rpctypes.ErrGRPCRequestTooLarge) }
+
+func (tooLarge) Status() metav1.Status {
+	return apierrors.NewRequestEntityTooLargeError("the object and its name exceed the storage's limit on a request").Status()
+}
+
 // etcdError returns etcd's errors unwrapped, because Kubernetes compares them with ==.
 func etcdError(err error) error {
 	switch {
@@ -141,7 +152,7 @@ func etcdError(err error) error {
 	case errors.Is(err, kv.ErrFutureRevision):
 		return rpctypes.ErrFutureRev
 	case errors.Is(err, kv.ErrTooLarge):
-		return rpctypes.ErrRequestTooLarge
+		return tooLarge{}
 	case errors.Is(err, kv.ErrUnavailable), errors.Is(err, kv.ErrSuperseded):
 		return apierrors.NewServiceUnavailable(err.Error())
 	case errors.Is(err, kv.ErrFull):

@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-// MaxWriteSize is etcd's limit on a request. Every engine has it, so that any stored data can move.
+// MaxWriteSize is etcd's limit on a request. Every engine has it, so that stored data can move. etcd also counts the
+// rest of a transaction, and so refuses a little less.
 const MaxWriteSize = 1536 << 10
 
 var (
