@@ -113,6 +113,8 @@ type Server struct {
 	// attached is nil when the server stands alone, and authenticator when it does not.
 	attached      *attached
 	authenticator *auth.Authenticator
+	// hangUp closes the clients' connections.
+	hangUp context.CancelFunc
 }
 
 // New returns a server whose caches are filled, and whose Client and Feed work. The caller must then call Run.
@@ -253,7 +255,9 @@ func (s *Server) install(config *server.Config, c Config, specs *openapi.Specs) 
 
 func (s *Server) genericConfig(c Config, specs *openapi.Specs) *server.Config {
 	config := server.NewConfig(s.codecs)
-	config.SecureServing = &server.SecureServingInfo{Listener: c.Listener, HTTP2MaxStreamsPerConnection: maxStreams}
+	listener := closingListener{Listener: c.Listener}
+	listener.open, s.hangUp = context.WithCancel(context.Background())
+	config.SecureServing = &server.SecureServingInfo{Listener: listener, HTTP2MaxStreamsPerConnection: maxStreams}
 	config.ExternalAddress = c.Listener.Addr().String()
 	config.EffectiveVersion = kubernetesVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.OpenAPIConfig, config.OpenAPIV3Config = specs.V2, specs.V3
@@ -303,8 +307,13 @@ func (s *Server) destroy() {
 	}
 }
 
-// Run serves until ctx ends, lets requests in progress finish, and stops the watch caches.
-func (s *Server) Run(ctx context.Context) error { return s.generic.PrepareRun().RunWithContext(ctx) }
+// Run serves until ctx ends, gives requests in progress some seconds to finish, and stops the watch caches.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.hangUp()
+	// After its ShutdownTimeout the generic server goes on waiting for each request, for up to a minute.
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(s.generic.ShutdownTimeout, s.hangUp) })()
+	return s.generic.PrepareRun().RunWithContext(ctx)
+}
 
 // Client writes to the server's resources in process.
 func (s *Server) Client() client.Client { return s.client }
