@@ -52,7 +52,7 @@ func attach(starting context.Context, config *server.Config, c Config) (*attache
 	if err := delegation.Authenticate(ctx, config, client); err != nil {
 		return a, err
 	}
-	if err := delegation.Authorize(config, client); err != nil {
+	if err := delegation.Authorize(config, unlimited); err != nil {
 		return a, err
 	}
 	return a, delegation.Admit(ctx, config, client, c.Host.Dynamic)

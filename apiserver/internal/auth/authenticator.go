@@ -15,6 +15,7 @@ import (
 	x509request "k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/authentication/user"
 
+	"sluice.dev/sluice/apiserver/internal/healthpath"
 	"sluice.dev/sluice/internal/users"
 )
 
@@ -48,7 +49,7 @@ func NewAuthenticator(bundle []byte, roster *users.Roster) (*Authenticator, erro
 func (a *Authenticator) AuthenticateRequest(r *http.Request) (*authenticator.Response, bool, error) {
 	if !hasCertificate(r) {
 		anonymous := &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}
-		return &authenticator.Response{User: anonymous}, isHealthCheck(r.URL.Path), nil
+		return &authenticator.Response{User: anonymous}, healthpath.IsRoot(r.URL.Path), nil
 	}
 	subject, u, _, err := a.holder(r)
 	if err != nil {

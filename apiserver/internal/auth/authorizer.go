@@ -10,12 +10,9 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
+	"sluice.dev/sluice/apiserver/internal/healthpath"
 	"sluice.dev/sluice/internal/users"
 )
-
-func healthChecks() []string { return []string{"/healthz", "/livez", "/readyz"} }
-
-func isHealthCheck(path string) bool { return slices.Contains(healthChecks(), path) }
 
 // Policy lets administrators do anything, members what their rules say, and everybody read the health checks.
 type Policy struct{ Roster *users.Roster }
@@ -60,7 +57,7 @@ func (p Policy) rulesOf(who user.Info, namespace string) []rbacv1.PolicyRule {
 	if all := []string{"*"}; isPrivileged(who) || found && u.Admin {
 		return []rbacv1.PolicyRule{{Verbs: all, APIGroups: all, Resources: all}, {Verbs: all, NonResourceURLs: all}}
 	}
-	rules := []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: healthChecks()}}
+	rules := []rbacv1.PolicyRule{{Verbs: []string{"get"}, NonResourceURLs: healthpath.Roots()}}
 	if slices.Contains(who.GetGroups(), user.AllAuthenticated) {
 		rules = append(rules, users.BasicRules()...)
 	}

@@ -20,7 +20,10 @@ import (
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/kubernetes"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
 
+	"sluice.dev/sluice/apiserver/internal/healthpath"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -30,8 +33,6 @@ const (
 	reviewTimeout   = 10 * time.Second
 	syncTimeout     = time.Minute
 )
-
-func healthChecks() []string { return []string{"/healthz", "/livez", "/readyz"} }
 
 func reviewBackoff() *wait.Backoff {
 	return new(webhook.DefaultRetryBackoffWithInitialDelay(500 * time.Millisecond))
@@ -64,7 +65,7 @@ func Authenticate(ctx context.Context, config *server.Config, client kubernetes.
 	}
 
 	anonymous := &apiserver.AnonymousAuthConfig{Enabled: true}
-	for _, check := range healthChecks() {
+	for _, check := range healthpath.Roots() {
 		anonymous.Conditions = append(anonymous.Conditions, apiserver.AnonymousAuthCondition{Path: check})
 	}
 	// The wrapper hides that these can be run, or the server would run them again.
@@ -87,13 +88,20 @@ func Authenticate(ctx context.Context, config *server.Config, client kubernetes.
 }
 
 // Authorize asks the host about all but health checks and system:masters, as which the host itself calls.
-func Authorize(config *server.Config, client kubernetes.Interface) error {
-	health, err := path.NewAuthorizer(healthChecks())
+func Authorize(config *server.Config, connection *rest.Config) error {
+	// Unlike the authenticator, the authorizer leaves the timeout to its client.
+	connection = rest.CopyConfig(connection)
+	connection.Timeout = reviewTimeout
+	client, err := authorizationv1client.NewForConfig(connection)
+	if err != nil {
+		return err
+	}
+	health, err := path.NewAuthorizer(healthpath.Roots())
 	if err != nil {
 		return err
 	}
 	ofHost, err := authorizerfactory.DelegatingAuthorizerConfig{
-		SubjectAccessReviewClient: client.AuthorizationV1(), AllowCacheTTL: verdictLifetime, DenyCacheTTL: verdictLifetime, WebhookRetryBackoff: reviewBackoff(),
+		SubjectAccessReviewClient: client, AllowCacheTTL: verdictLifetime, DenyCacheTTL: verdictLifetime, WebhookRetryBackoff: reviewBackoff(),
 	}.New()
 	if err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"sluice.dev/sluice/apiserver/internal/healthpath"
 	"sluice.dev/sluice/internal/limits"
 )
 
@@ -61,7 +61,7 @@ func New(next http.Handler, isLongRunning request.LongRunningRequestCheck, seria
 }
 
 func (l *Limiter) ServeHTTP(response http.ResponseWriter, r *http.Request) {
-	if root, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); root != "healthz" && root != "livez" && root != "readyz" {
+	if !healthpath.Contains(r.URL.Path) {
 		leave, err := l.enter(r)
 		if err != nil {
 			responsewriters.ErrorNegotiated(apierrors.NewTooManyRequests(err.Error(), retrySeconds), l.serializer, schema.GroupVersion{}, response, r)
