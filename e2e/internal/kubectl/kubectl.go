@@ -47,17 +47,6 @@ func (c *Client) Try(input string, args ...string) (stdout, stderr string, err e
 	return out.String(), errOut.String(), err
 }
 
-// throughHost waits until a host passes the request on. After Sluice has been away, the outcome of a check from that time
-// can still mark an APIService as unavailable. Sluice's own 503s have other words.
-func (c *Client) throughHost(input string, args []string) (stdout, stderr string, err error) {
-	for end := time.Now().Add(patience); ; time.Sleep(poll) {
-		stdout, stderr, err = c.Try(input, args...)
-		if err == nil || !strings.Contains(stderr, "the server is currently unable to handle the request") || time.Now().After(end) {
-			return stdout, stderr, err
-		}
-	}
-}
-
 // Kubectl must succeed without a warning.
 func (c *Client) Kubectl(args ...string) string {
 	c.t.Helper()
@@ -67,7 +56,7 @@ func (c *Client) Kubectl(args ...string) string {
 // Pipe is Kubectl with input.
 func (c *Client) Pipe(input string, args ...string) string {
 	c.t.Helper()
-	stdout, stderr, err := c.throughHost(input, args)
+	stdout, stderr, err := c.Try(input, args...)
 	require.NoError(c.t, err, "kubectl %q: %s", args, stderr)
 	require.NotContains(c.t, strings.ToLower(stderr), "warning", "kubectl %q", args)
 	return stdout
@@ -76,7 +65,7 @@ func (c *Client) Pipe(input string, args ...string) string {
 // Warned must succeed, and returns the warnings.
 func (c *Client) Warned(input string, args ...string) string {
 	c.t.Helper()
-	_, stderr, err := c.throughHost(input, args)
+	_, stderr, err := c.Try(input, args...)
 	require.NoError(c.t, err, "kubectl %q: %s", args, stderr)
 	return stderr
 }

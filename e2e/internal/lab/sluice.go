@@ -2,21 +2,21 @@ package lab
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
-	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned"
 
-	quotav1 "sluice.dev/sluice/apis/quota/v1"
-	"sluice.dev/sluice/apis/v1alpha1"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -61,40 +61,57 @@ func (c *ControlPlane) LaunchSluice(ctx context.Context, binary string, port int
 	}, flags...)...)
 }
 
-// AwaitSluice waits until the control plane lists Sluice's API in discovery, and passes requests on to it.
+// AwaitSluice waits until the control plane passes requests on to all of Sluice's APIs, and lists them in discovery.
+//
+// An answer alone does not show that it will go on doing so. An APIService can still be Available from before a restart,
+// while the failure of a check from the time between is yet to be stored, or to reach the proxy. So the order matters.
 func (c *ControlPlane) AwaitSluice(ctx context.Context, sluice *Process) error {
-	unlimited := rest.CopyConfig(c.Config)
-	unlimited.QPS = -1
-	client, err := kueueclient.NewForConfig(unlimited)
+	client, err := discovery.NewDiscoveryClientForConfig(c.Config)
 	if err != nil {
 		return err
 	}
 	return sluice.await(ctx, func(ctx context.Context) bool {
-		if _, err := client.KueueV1beta2().ResourceFlavors().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		// By then it serves, and has changed each APIService. The outcome of an earlier check now meets a conflict.
+		if !strings.Contains(sluice.Output(), "Attached: ") {
 			return false
 		}
-		// The host checks each APIService on a schedule of its own.
-		for _, version := range host.GroupVersions() {
-			if apierrors.IsServiceUnavailable(client.Discovery().RESTClient().Get().AbsPath("/apis", version.String()).Do(ctx).Error()) {
+		versions, ok := availableVersions(ctx, client.RESTClient())
+		if !ok {
+			return false
+		}
+		// The proxy follows what is stored.
+		for _, version := range versions {
+			if _, err := client.ServerResourcesForGroupVersionWithContext(ctx, version); err != nil {
 				return false
 			}
 		}
-		// The aggregated document, which is what kubectl reads, is fetched later than the API becomes available.
-		_, served, err := client.Discovery().ServerGroupsAndResources()
-		// The host tries each version again after a delay of its own.
-		failed, _ := discovery.GroupDiscoveryFailedErrorGroups(err)
-		for version := range failed {
-			if slices.Contains([]string{kueue.GroupVersion.Group, v1alpha1.GroupVersion().Group, quotav1.GroupVersion.Group}, version.Group) {
-				return false
-			}
-		}
-		for _, list := range served {
-			if list.GroupVersion == kueue.GroupVersion.String() {
-				return len(list.APIResources) > 0
-			}
-		}
-		return false
+		// The document that kubectl reads is fetched through the proxy, and lacks a version whose last fetch failed.
+		groups, err := client.ServerGroupsWithContext(ctx)
+		return err == nil && sets.New(metav1.ExtractGroupVersions(groups)...).HasAll(versions...)
 	})
+}
+
+// availableVersions returns those of Sluice's APIServices, if all are stored as Available.
+func availableVersions(ctx context.Context, client rest.Interface) (versions []string, ok bool) {
+	var list struct {
+		Items []struct {
+			Spec   schema.GroupVersion
+			Status struct{ Conditions []metav1.Condition }
+		}
+	}
+	resource := host.APIServices()
+	text, err := client.Get().AbsPath("/apis", resource.GroupVersion().String(), resource.Resource).
+		Param("labelSelector", labels.FormatLabels(host.Labels())).DoRaw(ctx)
+	if err != nil || json.Unmarshal(text, &list) != nil {
+		return nil, false
+	}
+	for _, item := range list.Items {
+		if !meta.IsStatusConditionTrue(item.Status.Conditions, "Available") {
+			return nil, false
+		}
+		versions = append(versions, item.Spec.String())
+	}
+	return versions, len(versions) > 0
 }
 
 // StartAgent runs `sluice agent` until ctx ends, and does not wait for it. Its log is in dir.
