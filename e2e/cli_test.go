@@ -18,6 +18,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/e2e/internal/lab"
@@ -361,8 +362,7 @@ func TestCommandsFindTheServerThatKubectlWouldOrElseTheLocalOne(t *testing.T) {
 	defer other.Close()
 	home := t.TempDir()
 	require.NoError(t, os.Mkdir(home+"/.kube", 0o700))
-	require.NoError(t, os.WriteFile(home+"/.kube/config", fmt.Appendf(nil,
-		`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}`, other.URL), 0o600))
+	require.NoError(t, lab.WriteKubeconfig(home+"/.kube/config", &rest.Config{Host: other.URL}))
 	for _, sh := range []shell{local.with("HOME=" + home), local.with("KUBECONFIG=" + home + "/.kube/config")} {
 		for _, args := range [][]string{{"status"}, {"cancel", "w"}} {
 			refusal := sh.refused(args...)

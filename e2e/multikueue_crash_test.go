@@ -22,11 +22,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 	kueueclient "sigs.k8s.io/kueue/client-go/clientset/versioned/typed/kueue/v1beta2"
 
+	"sluice.dev/sluice/e2e/internal/lab"
 	workloadrules "sluice.dev/sluice/internal/workload"
 )
 
@@ -59,10 +58,8 @@ func (f *fleet) trapped(name, cpu string, set *atomic.Pointer[trap]) *site {
 		t.spring()
 	}))
 	f.t.Cleanup(front.Close)
-	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{"c": {Server: front.URL, CertificateAuthorityData: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})}},
-		Contexts: map[string]*clientcmdapi.Context{"c": {Cluster: "c"}}, CurrentContext: "c",
-	})
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw})
+	kubeconfig, err := lab.Kubeconfig(&rest.Config{Host: front.URL, TLSClientConfig: rest.TLSClientConfig{CAData: authority}})
 	require.NoError(f.t, err)
 	f.writeKubeconfig(name, kubeconfig)
 	return s

@@ -17,10 +17,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
+	"sluice.dev/sluice/e2e/internal/lab"
 	"sluice.dev/sluice/internal/host"
 )
 
@@ -215,10 +215,7 @@ func namesMissingPermissions(c *cluster, _ string) {
 	require.Error(c.t, c.sluice.Wait())
 
 	// With its own account's credentials it sets nothing up, as in a pod.
-	kubeconfig, err := clientcmd.LoadFromFile(c.kubeconfig)
-	require.NoError(c.t, err)
-	kubeconfig.AuthInfos["admin"].Impersonate = "system:serviceaccount:" + ownNamespace + ":sluice"
-	text, err := clientcmd.Write(*kubeconfig)
+	text, err := lab.Kubeconfig(c.as("system:serviceaccount:" + ownNamespace + ":sluice").config)
 	require.NoError(c.t, err)
 	c.launch("--kubeconfig", c.fileWith(string(text)))
 	require.Error(c.t, c.sluice.Wait())

@@ -13,8 +13,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 	kueue "sigs.k8s.io/kueue/apis/kueue/v1beta2"
 
@@ -38,11 +37,9 @@ func (c *cluster) identity(example, namespace, account string) []byte {
 	kubectl.New(c.t, kubectlBinary, c.kubeconfig).Kubectl("apply", "-f", "../../examples/clusters/"+example)
 	token, err := c.kube.CoreV1().ServiceAccounts(namespace).CreateToken(c.t.Context(), account, new(authenticationv1.TokenRequest), metav1.CreateOptions{})
 	require.NoError(c.t, err)
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{"c": {Server: c.config.Host, CertificateAuthorityData: c.config.CAData}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{"c": {Token: token.Status.Token}},
-		Contexts:  map[string]*clientcmdapi.Context{"c": {Cluster: "c", AuthInfo: "c"}}, CurrentContext: "c",
-	})
+	config := rest.AnonymousClientConfig(c.config)
+	config.BearerToken = token.Status.Token
+	text, err := lab.Kubeconfig(config)
 	require.NoError(c.t, err)
 	return text
 }

@@ -12,8 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
 	"sluice.dev/sluice/e2e/internal/lab"
@@ -66,7 +64,7 @@ func runBaseline(ctx context.Context, name string, config *rest.Config, dir stri
 	if err := writeGenerator(generator, source, cohorts); err != nil {
 		return err
 	}
-	if err := writeKubeconfig(kubeconfig, config); err != nil {
+	if err := lab.WriteKubeconfig(kubeconfig, config); err != nil {
 		return err
 	}
 	runner := exec.CommandContext(ctx, runnerBinary, "-o", dir, "--generatorConfig", generator, "--qps", "1000", "--burst", "2000", "--timeout", "2h", "--zap-log-level", "error")
@@ -88,14 +86,6 @@ func writeGenerator(path, source string, cohorts int) error {
 		return fmt.Errorf("the baseline no longer has %q", baselineCohorts)
 	}
 	return os.WriteFile(path, bytes.Replace(stock, []byte(baselineCohorts), fmt.Appendf(nil, "className: cohort\n    count: %d\n", cohorts), 1), 0o600)
-}
-
-func writeKubeconfig(path string, c *rest.Config) error {
-	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{"probe": {Server: c.Host, CertificateAuthority: c.CAFile, CertificateAuthorityData: c.CAData}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{"probe": {ClientCertificateData: c.CertData, ClientKeyData: c.KeyData}},
-		Contexts:  map[string]*clientcmdapi.Context{"probe": {Cluster: "probe", AuthInfo: "probe"}}, CurrentContext: "probe",
-	}, path)
 }
 
 // printBaseline stops the clock at the summary. The runner then goes on to delete what it made.

@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"sluice.dev/sluice/internal/pki"
 )
@@ -217,22 +215,9 @@ func (c *ControlPlane) kubeconfigOf(user string, groups ...string) (string, erro
 		return "", err
 	}
 	path := c.path(strings.TrimPrefix(user, "system:") + ".kubeconfig")
-	return path, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: c.server, CertificateAuthorityData: c.bundle}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {ClientCertificateData: pair.Certificate, ClientKeyData: pair.Key}},
-		Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: user}},
-		CurrentContext: "lab",
-	}, path)
-}
-
-// LoadConfig reads a kubeconfig, for a client without a rate limit.
-func LoadConfig(kubeconfig string) (*rest.Config, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	config.QPS = -1
-	return config, nil
+	return path, WriteKubeconfig(path, &rest.Config{
+		Host: c.server, TLSClientConfig: rest.TLSClientConfig{CAData: c.bundle, CertData: pair.Certificate, KeyData: pair.Key},
+	})
 }
 
 func newAuthority() (authority *pki.Authority, bundle []byte, err error) {
