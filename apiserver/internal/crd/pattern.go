@@ -1,36 +1,29 @@
 package crd
 
 import (
-	"hash/maphash"
 	"regexp"
-	"sync/atomic"
+
+	"sluice.dev/sluice/apiserver/internal/memo"
 )
 
 // maxRemembered keeps the memory of a pattern small.
 const maxRemembered = 128
 
-// pattern remembers texts that it has matched: the same names, reasons and quantities come with most writes.
+// pattern remembers its verdicts: the same names, reasons and quantities come with most writes.
 type pattern struct {
 	compiled *regexp.Regexp
-	seed     maphash.Seed
-	// matched is indexed by hash. A collision costs one more match.
-	matched [256]atomic.Pointer[string]
+	verdicts *memo.Memo[bool]
 }
 
 func newPattern(expression string) *pattern {
-	return &pattern{seed: maphash.MakeSeed(), compiled: regexp.MustCompile(expression)}
+	compiled := regexp.MustCompile(expression)
+	return &pattern{compiled: compiled, verdicts: memo.New(func(text []byte) (bool, error) { return compiled.Match(text), nil })}
 }
 
 func (p *pattern) matches(text string) bool {
-	slot := &p.matched[maphash.String(p.seed, text)%uint64(len(p.matched))]
-	if known := slot.Load(); known != nil && *known == text {
-		return true
+	if len(text) > maxRemembered {
+		return p.compiled.MatchString(text)
 	}
-	if !p.compiled.MatchString(text) {
-		return false
-	}
-	if len(text) <= maxRemembered {
-		slot.Store(new(text))
-	}
-	return true
+	matched, _ := p.verdicts.Decode([]byte(text)) // Matching has no errors.
+	return matched
 }

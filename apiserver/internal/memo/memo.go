@@ -1,4 +1,4 @@
-// Package memo decodes equal JSON once, and shares the result. Nobody may change what it returns.
+// Package memo decodes equal texts once, and shares the result. Nobody may change what it returns.
 package memo
 
 import (
@@ -39,7 +39,7 @@ func OfJSON[T any]() *Memo[T] {
 	})
 }
 
-// Decode returns the result for a text.
+// Decode returns the result for a text. It keeps a copy: the text may be a part of a larger one, or be used again by its owner.
 func (m *Memo[T]) Decode(data []byte) (T, error) {
 	slots := m.recent[:]
 	if len(data) > largeText {
