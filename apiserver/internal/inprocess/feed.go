@@ -84,16 +84,24 @@ func (f *Feed) snapshot(ctx context.Context) (objects []client.Object, revision 
 			return nil, 0, fmt.Errorf("listing %s: %w", name, err)
 		}
 	}
+	return objects, revision, f.share(objects)
+}
+
+// share follows each snapshot. The next one then decodes only what has changed, and the store holds no objects but the latest one's.
+func (f *Feed) share(objects []client.Object) error {
+	if f.store.Shared() {
+		return nil // It would take none.
+	}
 	decoded := make(map[int64]runtime.Object, len(objects))
 	for _, object := range objects {
 		own, err := strconv.ParseInt(object.GetResourceVersion(), 10, 64)
 		if err != nil {
-			return nil, 0, err
+			return err
 		}
 		decoded[own] = object
 	}
 	f.store.ShareAll(decoded)
-	return objects, revision, nil
+	return nil
 }
 
 // Follow implements client.Feed.
