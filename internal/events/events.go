@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"reflect"
-	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -32,8 +31,6 @@ const (
 	// gatherTime keeps Events out of the commit of the admission that they report.
 	gatherTime = 50 * time.Millisecond
 	writers    = 64
-	// Events yield while burstArrivals of them come in each gatherTime, but for no longer than burstPatience.
-	burstArrivals, burstPatience = 20, 5 * time.Second
 	// maxBacklog bounds memory. Events are advisory, so past it they are dropped, and counted in the log.
 	maxBacklog       = 50_000
 	maxMessageLength = 1024
@@ -62,9 +59,8 @@ type store interface {
 // Recorder writes Events in the background.
 type Recorder struct {
 	store store
-	// pace is how many of the backlog's Events to write now, given how many have arrived since the last batch.
-	pace func(backlog []occurrence, arrived int) int
-	wake chan struct{}
+	pace  pace
+	wake  chan struct{}
 
 	lock             sync.Mutex
 	backlog          []occurrence
@@ -73,16 +69,8 @@ type Recorder struct {
 
 // NewRecorder returns a recorder that writes once it runs.
 func NewRecorder(c client.Client) *Recorder {
-	return &Recorder{store: c, pace: ownPace, wake: make(chan struct{}, 1)}
-}
-
-// ownPace lets a burst's Events follow the burst: the two of an admission cost half as much as the admission.
-func ownPace(backlog []occurrence, arrived int) int {
-	if arrived < burstArrivals || len(backlog) > maxBacklog/2 {
-		return len(backlog)
-	}
-	overdue := time.Now().Add(-burstPatience)
-	return sort.Search(len(backlog), func(i int) bool { return backlog[i].at.After(overdue) })
+	// The two Events of an admission cost half as much as the admission.
+	return &Recorder{store: c, pace: pace{burst: 20, patience: 5 * time.Second, most: maxBacklog}, wake: make(chan struct{}, 1)}
 }
 
 // Record never blocks.
@@ -128,7 +116,7 @@ func (r *Recorder) signal() {
 func (r *Recorder) takeBatch() (batch []occurrence, dropped int) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	size := min(len(r.backlog), r.pace(r.backlog, r.arrived))
+	size := r.pace.batchSize(r.backlog, r.arrived)
 	batch, dropped = r.backlog[:size], r.dropped
 	r.backlog, r.arrived, r.dropped = r.backlog[size:], 0, 0
 	if len(r.backlog) == 0 {

@@ -11,26 +11,10 @@ import (
 	"sluice.dev/sluice/internal/client"
 )
 
-const (
-	// quietBatch and busyBatch are written in each gatherTime: at most 200 and 20 Events a second.
-	quietBatch, busyBatch = 10, 1
-	// busyArrivals in one gatherTime mean that admissions are going on.
-	busyArrivals = 4
-	// patience is how long an Event yields to them.
-	patience = 30 * time.Second
-)
-
 // NewHostRecorder returns a recorder that writes to a cluster once it runs.
 func NewHostRecorder(events corev1client.EventsGetter) *Recorder {
-	return &Recorder{store: hostStore{events}, pace: hostPace, wake: make(chan struct{}, 1)}
-}
-
-// hostPace lets a burst's Events follow the burst. Each costs the host as much as starting a Job does.
-func hostPace(backlog []occurrence, arrived int) int {
-	if arrived >= busyArrivals && time.Since(backlog[0].at) < patience {
-		return busyBatch
-	}
-	return quietBatch
+	// Each Event costs the host as much as starting a Job does. So it gets at most 200 a second, and 20 during a burst.
+	return &Recorder{store: hostStore{events}, pace: pace{burst: 4, patience: 30 * time.Second, least: 1, most: 10}, wake: make(chan struct{}, 1)}
 }
 
 type hostStore struct{ corev1client.EventsGetter }

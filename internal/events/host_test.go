@@ -36,9 +36,12 @@ func TestHostEventsYieldToABurst(t *testing.T) {
 		return len(batch)
 	}
 	require.Equal(t, 2, sizeAfter(2))
-	require.Equal(t, busyBatch, sizeAfter(100))
-	require.Equal(t, quietBatch, sizeAfter(0))
-	r.backlog[0].at = time.Now().Add(-patience)
-	require.Equal(t, quietBatch, sizeAfter(100))
-	require.Len(t, r.backlog, 200-busyBatch-2*quietBatch)
+	require.Equal(t, 1, sizeAfter(100))
+	require.Equal(t, 10, sizeAfter(0))
+	for i := range 13 {
+		r.backlog[i].at = time.Now().Add(-r.pace.patience)
+	}
+	require.Equal(t, 10, sizeAfter(50))
+	require.Equal(t, 3, sizeAfter(50))
+	require.Len(t, r.backlog, 200-1-10-13)
 }
