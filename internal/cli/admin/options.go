@@ -34,8 +34,12 @@ func Bind(command *cobra.Command, run func(context.Context, *Cluster, *Console) 
 	connection := connect.AddServerFlags(command).ClusterOnly()
 	connect.CompleteFlag(command, "namespace", connection.Namespaces)
 	command.RunE = connection.RunE(func(command *cobra.Command, server *connect.Server, _ []string) error {
+		client, err := newDynamicClient(server.Config)
+		if err != nil {
+			return err
+		}
 		return run(command.Context(),
-			&Cluster{Address: server.Config.Host, Namespace: *namespace, Typed: server.Kube, Dynamic: server.Dynamic},
+			&Cluster{Address: server.Config.Host, Namespace: *namespace, Typed: server.Kube, Dynamic: client},
 			&Console{in: command.InOrStdin(), out: command.OutOrStdout(), yes: *yes, timeout: *timeout})
 	})
 }
