@@ -224,7 +224,7 @@ func (c *cycle) refuse(h *head) (progress bool) {
 		return true
 	}
 	if !s.first.sameCause(crowd.reason) {
-		for _, e := range crowd.members {
+		for _, e := range crowd.members() {
 			c.setReason(e, s.first)
 		}
 	}

@@ -91,9 +91,9 @@ func (x *exam) markLasting(alone []finding, canStart bool) {
 func blockerOf(e *entry) *entry {
 	switch {
 	case e.queue == nil:
-	case e.crowd != nil && e.crowd.inOrder && e.crowd.scout == nil && e.crowd.members[0] != e:
-		return e.crowd.members[0]
-	case e.queue.line.head() != e && (e.crowd == nil || e.crowd.scout != nil):
+	case e.crowd != nil && e.crowd.inOrder && !e.crowd.scouts && e.crowd.first != e:
+		return e.crowd.first
+	case e.queue.line.head() != e && (e.crowd == nil || e.crowd.scouts):
 		return e.queue.line.head()
 	}
 	return nil

@@ -12,7 +12,7 @@ func (s *State) CheckShortcuts(t *testing.T) {
 	for _, q := range s.clusterQueues {
 		entries := []*entry{q.line.head()}
 		for _, c := range q.line.parked {
-			entries = append(entries, c.members[:min(1, len(c.members))]...)
+			entries = append(entries, c.first)
 		}
 		for _, e := range entries {
 			if e == nil {

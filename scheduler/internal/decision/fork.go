@@ -124,7 +124,7 @@ func (c *copier) local(q *localQueue) *localQueue {
 
 func (c *copier) crowd(original *crowd) *crowd {
 	return c.crowds.Of(original, func(crowd *crowd) {
-		crowd.members, crowd.scout, crowd.wait = twin.Slice(crowd.members, c.entry), c.entry(crowd.scout), c.wait(crowd.wait)
+		crowd.first, crowd.others, crowd.wait = c.entry(crowd.first), twin.Slice(crowd.others, c.entry), c.wait(crowd.wait)
 		crowd.precedents = precedents{}
 	})
 }

@@ -38,10 +38,12 @@ type lane struct {
 
 // crowd is parked Workloads that share one refusal.
 type crowd struct {
-	shape   string
-	members ranking
-	// scout, unless nil, is the first of the crowd. It is ready, and if it leaves the line the next takes its place.
-	scout *entry
+	shape string
+	// first is kept out of the heap, because each release of quota in the tree has it tried.
+	first  *entry
+	others ranking
+	// scouts says that the first is ready, and that if it leaves the line the next takes its place.
+	scouts bool
 	// reason is the latest refusal. wait is nil if that was for want of quota alone.
 	reason *reason
 	wait   *wait
@@ -118,7 +120,7 @@ func (l *line) stick(e *entry) {
 		return
 	}
 	if former := l.sticky; former != nil {
-		parked := former.crowd != nil && former.crowd.scout != former && former.crowd.wait == nil
+		parked := former.crowd != nil && !former.isScout() && former.crowd.wait == nil
 		if l.requeue(former, false); parked {
 			l.park(former)
 		}
@@ -137,24 +139,25 @@ func (l *line) remove(e *entry) {
 	}
 	c := e.crowd
 	e.crowd = nil
+	if c == nil || c.first == e && c.scouts {
+		l.removeReady(e)
+	} else {
+		l.parkedCount--
+	}
 	switch {
 	case c == nil:
-		l.removeReady(e)
-		return
-	case c.scout == e:
-		l.removeReady(e)
-		l.sendScout(c)
+	case c.first != e:
+		heap.Remove(&c.others, e.index)
+	case len(c.others) == 0:
+		delete(l.parked, c.shape)
 	default:
-		wasFirst := e.index == 0
-		heap.Remove(&c.members, e.index)
-		if l.parkedCount--; c.inOrder && wasFirst && c.scout == nil {
+		if c.first = heap.Pop(&c.others).(*entry); c.scouts || c.inOrder {
 			l.sendScout(c)
 		}
 	}
-	if c.scout == nil && len(c.members) == 0 {
-		delete(l.parked, c.shape)
-	}
 }
+
+func (e *entry) isScout() bool { return e.crowd != nil && e.crowd.scouts && e.crowd.first == e }
 
 // park sets a ready Workload aside, and with it the rest of its shape that were parked before.
 func (l *line) park(e *entry) *crowd {
@@ -174,11 +177,13 @@ func (l *line) parkAs(e *entry, shape string) *crowd {
 			l.parked[shape] = &crowd{shape: shape}
 		}
 		c = l.parked[shape]
-		l.join(c, e)
 	}
-	if c.scout != nil {
-		l.join(c, c.scout)
-		c.scout = nil
+	if c.scouts {
+		l.withdraw(c.first)
+		c.scouts = false
+	}
+	if e.crowd == nil {
+		l.join(c, e)
 	}
 	return c
 }
@@ -199,28 +204,38 @@ func (e *entry) shape() string {
 	return shape
 }
 
-func (l *line) join(c *crowd, e *entry) {
+// withdraw has a ready Workload count as parked.
+func (l *line) withdraw(e *entry) {
 	l.removeReady(e)
-	heap.Push(&c.members, e)
-	e.crowd = c
 	l.parkedCount++
 	l.newcomers.Delete(e)
 }
 
+// join is for a crowd that does not scout.
+func (l *line) join(c *crowd, e *entry) {
+	l.withdraw(e)
+	if e.crowd = c; c.first == nil || compareInLane(e, c.first) < 0 {
+		c.first, e = e, c.first
+	}
+	if e != nil {
+		heap.Push(&c.others, e)
+	}
+}
+
+func (c *crowd) members() []*entry { return append([]*entry{c.first}, c.others...) }
+
 func (l *line) sendScout(c *crowd) {
-	if c.scout = nil; len(c.members) > 0 {
-		c.scout = heap.Pop(&c.members).(*entry)
-		l.pushReady(c.scout)
-		if l.parkedCount--; c.inOrder {
-			l.newcomers.Insert(c.scout)
-		}
+	c.scouts = true
+	l.pushReady(c.first)
+	if l.parkedCount--; c.inOrder {
+		l.newcomers.Insert(c.first)
 	}
 }
 
 // wakeScouts has one of each shape of the Workloads that wait for quota tried again.
 func (l *line) wakeScouts() {
 	for _, c := range l.parked {
-		if c.scout == nil && c.wait.isForQuota() {
+		if !c.scouts && c.wait.isForQuota() {
 			l.sendScout(c)
 		}
 	}
@@ -233,13 +248,12 @@ func (l *line) wakeAll() {
 			continue
 		}
 		delete(l.parked, shape)
-		l.parkedCount -= len(c.members)
-		if c.scout != nil {
-			c.scout.crowd = nil
-		}
-		for _, e := range c.members {
+		for _, e := range c.members() {
+			if !e.isScout() {
+				l.pushReady(e)
+				l.parkedCount--
+			}
 			e.crowd = nil
-			l.pushReady(e)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (c *cycle) nextHead(q *clusterQueue) *entry {
 			return e
 		}
 		aside := l.parked[namespaceShape(e)]
-		if aside == nil || aside.scout != nil || compareInLane(e, aside.members[0]) < 0 {
+		if aside == nil || aside.scouts || compareInLane(e, aside.first) < 0 {
 			return e
 		}
 		l.join(aside, e)
@@ -100,7 +100,7 @@ func (s *State) wakeVetoed() {
 		}
 		waits, woken := l.headWait != nil, l.headWait.mayEnd()
 		for _, c := range l.parked {
-			if waits = waits || c.wait != nil; c.scout == nil && c.wait.mayEnd() {
+			if waits = waits || c.wait != nil; !c.scouts && c.wait.mayEnd() {
 				l.sendScout(c)
 				woken = true
 			}
