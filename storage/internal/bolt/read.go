@@ -33,6 +33,13 @@ func (s *Store) Read(ctx context.Context, query kv.Query) (page kv.Page, err err
 		page, err = t.read(query)
 		return err
 	})
+	size := 0
+	for _, entry := range page.Entries {
+		size += len(entry.Value)
+	}
+	if size >= unmapInterval {
+		err = s.db.View(unmapPages)
+	}
 	return page, err
 }
 

@@ -16,7 +16,7 @@ import (
 const (
 	maxBatchRequests = 512
 	maxBatchSize     = 4 << 20
-	// unmapInterval is how many bytes are written between two calls of unmapPages.
+	// unmapInterval is how many bytes are written, or read at once, before a call of unmapPages.
 	unmapInterval = 4 << 20
 )
 
