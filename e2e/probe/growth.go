@@ -61,8 +61,8 @@ func growthCommand() *cobra.Command {
 }
 
 func sizesOf(waiting, queues []int) (sizes []probe.Size, err error) {
-	if len(waiting) != len(queues) || len(waiting) == 0 || !slices.IsSorted(waiting) || !slices.IsSorted(queues) {
-		return nil, errors.New("--waiting and --queues must have a number for each step, smallest first")
+	if len(waiting) != len(queues) || len(waiting) < 2 || !slices.IsSorted(waiting) || !slices.IsSorted(queues) {
+		return nil, errors.New("--waiting and --queues must have a number for each of at least two steps, smallest first")
 	}
 	for i := range waiting {
 		if queues[i] < 1 || waiting[i] < max(queues[i], probe.MinBacklog) {
