@@ -3,9 +3,11 @@ package registration
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,10 +46,17 @@ func (r *Registration) apiService(version schema.GroupVersion, bundle []byte) *u
 }
 
 // answers returns nil if the host passes requests for each version on, and lists each for its clients.
+//
+// After a restart the proxy may still answer while the failure of an earlier check is on its way to it. So the stored verdict
+// comes first. No such failure can be stored any more, since this process has changed the APIService.
 func (r *Registration) answers(ctx context.Context) error {
 	for _, version := range r.Versions {
-		if _, err := r.Host.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, version.String()); err != nil {
-			return fmt.Errorf("%s: %w%s", version, err, r.verdictOn(ctx, version))
+		err := r.checkAvailable(ctx, version)
+		if err == nil {
+			_, err = r.Host.Client.Discovery().ServerResourcesForGroupVersionWithContext(ctx, version.String())
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", version, err)
 		}
 	}
 	groups, err := r.Host.Client.Discovery().ServerGroupsWithContext(ctx)
@@ -63,16 +72,25 @@ func (r *Registration) answers(ctx context.Context) error {
 	return nil
 }
 
-// verdictOn is what the host says of an APIService, to add to an error.
-func (r *Registration) verdictOn(ctx context.Context, version schema.GroupVersion) (verdict string) {
+// checkAvailable returns nil if that is the stored verdict on an APIService, and else the host's reason.
+func (r *Registration) checkAvailable(ctx context.Context, version schema.GroupVersion) error {
 	object, err := r.Host.Dynamic.Resource(host.APIServices()).Get(ctx, host.APIServiceName(version), metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
 	var typed struct {
 		Status struct {
 			Conditions []metav1.Condition `json:"conditions"`
 		} `json:"status"`
 	}
-	if err != nil || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed) != nil || len(typed.Status.Conditions) == 0 {
-		return ""
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed); err != nil {
+		return err
 	}
-	return ": " + typed.Status.Conditions[0].Message
+	switch verdict := meta.FindStatusCondition(typed.Status.Conditions, "Available"); {
+	case verdict == nil:
+		return errors.New("the host has yet to check it")
+	case verdict.Status != metav1.ConditionTrue:
+		return errors.New(verdict.Message)
+	}
+	return nil
 }
