@@ -54,6 +54,7 @@ func Authenticate(ctx context.Context, config *server.Config, client kubernetes.
 	if err := headers.RunOnce(ctx); err != nil {
 		return fmt.Errorf("reading the front proxy's headers: %w", err)
 	}
+	config.SecureServing.ClientCA = newAuthorities(proxyCA, clientCA)
 	go proxyCA.Run(ctx, 1)
 	go clientCA.Run(ctx, 1)
 	go headers.Run(ctx, 1)
@@ -68,10 +69,6 @@ func Authenticate(ctx context.Context, config *server.Config, client kubernetes.
 	for _, check := range healthpath.Roots() {
 		anonymous.Conditions = append(anonymous.Conditions, apiserver.AnonymousAuthCondition{Path: check})
 	}
-	// The wrapper hides that these can be run, or the server would run them again.
-	config.SecureServing.ClientCA = struct {
-		dynamiccertificates.CAContentProvider
-	}{dynamiccertificates.NewUnionCAContentProvider(proxyCA, clientCA)}
 	config.Authentication.RequestHeaderConfig = &authenticatorfactory.RequestHeaderConfig{
 		CAContentProvider:   proxyCA,
 		AllowedClientNames:  headerrequest.StringSliceProviderFunc(headers.AllowedClientNames),
