@@ -285,7 +285,7 @@ func theLargestObjectMoves(t *testing.T, servers []string) {
 	require.True(t, apierrors.IsRequestEntityTooLargeError(err), err)
 	// By these two the handlers know to try again without managed fields.
 	require.EqualError(t, err, "etcdserver: request is too large")
-	require.Equal(t, codes.InvalidArgument, err.(interface{ Code() codes.Code }).Code()) //nolint:errorlint // They do not unwrap.
+	require.Equal(t, codes.InvalidArgument, err.(interface{ Code() codes.Code }).Code())
 }
 
 func TestAFullEtcdRefusesOnlyCreations(t *testing.T) {

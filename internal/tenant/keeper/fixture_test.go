@@ -61,6 +61,12 @@ func (r *fakeResource) List(metav1.ListOptions) (runtime.Object, error) {
 	return list, nil
 }
 
+func (r *fakeResource) setUnlistable(unlistable bool) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	r.unlistable = unlistable
+}
+
 func (r *fakeResource) Watch(metav1.ListOptions) (watch.Interface, error) { return r.watcher, nil }
 
 func (r *fakeResource) Read(_ context.Context, namespace, name string) (metav1.Object, error) {

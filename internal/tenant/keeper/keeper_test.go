@@ -206,7 +206,7 @@ func TestAQuotaAtRestHasNoTicks(t *testing.T) {
 
 func TestOneUnlistedKindStopsNoOther(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
-		f.host["secrets"].unlistable = true
+		f.host["secrets"].setUnlistable(true)
 		f.limit("pods: 5, secrets: 5")
 		for range 6 {
 			f.delete(f.create(f.pod("a/pod", "1")))
@@ -216,7 +216,7 @@ func TestOneUnlistedKindStopsNoOther(t *testing.T) {
 		require.Contains(t, f.report().Warnings[0], "the usage of secrets is unknown or out of date")
 		require.ErrorContains(t, f.review(f.creation("secrets", "a/s", "{}")), "status unknown for quota: team, resources: secrets")
 
-		f.host["secrets"].unlistable = false
+		f.host["secrets"].setUnlistable(false)
 		f.pass(time.Minute)
 		f.requireUsed("pods=0 secrets=0")
 		require.Empty(t, f.report().Warnings)
@@ -227,7 +227,8 @@ func TestAStalledWatchLosesNothingAndIsReplaced(t *testing.T) {
 	run(t, func(t *testing.T, f *fixture) {
 		f.limit("pods: 5")
 		pods := f.host["pods"]
-		pods.stalled, pods.unlistable = true, true
+		pods.stalled = true
+		pods.setUnlistable(true)
 		for i := range 4 {
 			f.delete(f.create(f.pod(fmt.Sprint("a/brief-", i), "1")))
 		}
@@ -237,7 +238,7 @@ func TestAStalledWatchLosesNothingAndIsReplaced(t *testing.T) {
 		f.requireUsed("pods=1")
 		require.Len(t, f.report().Warnings, 1)
 
-		pods.unlistable = false
+		pods.setUnlistable(false)
 		f.pass(time.Minute)
 		f.requireUsed("pods=1")
 		require.Empty(t, f.report().Warnings)
